@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from das_jax import config as configs
 from das_jax import files, limits, runtime, workdir
-from das_jax.data import tables, writers
+from das_jax.data import masks, tables, writers
 from das_jax.data.columns import Columns, find_columns
 from das_jax.data.corpus import hints_of, load_corpus
 from das_jax.data.examples import Dropped, read_examples, respell, usual_spellings
@@ -25,7 +25,7 @@ def evaluate(config: ConfigDict, model_path: str, out: Path | None = None) -> No
         _check_out(out, [".json"], config.data.path)
     model, table, columns = _open(config, model_path, need_label=True)
     dropped: Dropped = {}
-    examples = read_examples(table, columns, dropped)
+    examples = read_examples(_rows(model, table, columns, measured=True), columns, dropped)
     if not examples:
         raise UserError(f"{table.path} has no row with a text and one label. Check --label_column.")
     examples = respell(examples, usual_spellings(example.label for example in examples))
@@ -73,7 +73,8 @@ def explain(
 
 
 def keywords(config: ConfigDict, out: Path) -> None:
-    from das_jax.fitting.prepare import find_keywords, make_tokenizer
+    from das_jax.fitting.prepare import make_tokenizer
+    from das_jax.keywords import select
     from das_jax.keywords.lists import write_keywords
 
     _check_out(out, writers.WRITERS, config.data.path, config.keywords.file, config.text.dictionary)
@@ -82,7 +83,7 @@ def keywords(config: ConfigDict, out: Path) -> None:
     corpus = load_corpus(config)
     config = configs.resolve(config, len(corpus.train))
     tokens = make_tokenizer(config)([example.text for example in corpus.train])
-    found = find_keywords(tokens.cut(config.text.max_tokens), corpus, config)
+    found = select(tokens.cut(config.text.max_tokens), corpus.train, config)
     write_keywords(out, found)
     print(f"Wrote {len(found):,} keywords to {out}. Edit them, then train with --keywords={out}.")
 
@@ -109,6 +110,19 @@ def _open(
     return model, table, columns
 
 
+def _rows(
+    model: Model, table: tables.Table, columns: Columns, measured: bool = False
+) -> Iterable[Row]:
+    """With their masks, where those change the answers or are to be `measured`."""
+    own = model.impermissible
+    needed = own.removed or model.module.restricted
+    if needed and own.blocks and not masks.block_file(table).is_file():
+        raise UserError(f"This model reads each text's mask. Add {masks.block_file(table)}.")
+    if needed or measured:
+        return masks.masked_rows(table, columns, own.column, blocks=not own.words)
+    return table
+
+
 def _answer_rows(
     model: Model,
     table: tables.Table,
@@ -124,7 +138,7 @@ def _answer_rows(
         return [_joined(row.cells, record) for (row, _), record in answered]
 
     def records() -> Iterator[results.Record]:
-        rows = ((row, columns.text_of(row)) for row in table)
+        rows = ((row, columns.text_of(row)) for row in _rows(model, table, columns))
         for chunk in results.in_chunks(work, rows, lambda row: len(row[1])):
             counts["rows"] += len(chunk)
             counts["answered"] += sum(not record["abstain"] for record in chunk)
@@ -156,7 +170,7 @@ def _write_page(
 ) -> None:
     from das_jax.reports import cards, render
 
-    rows = list(itertools.islice(table, limits.PAGE_ROWS + 1))
+    rows = list(itertools.islice(_rows(model, table, columns), limits.PAGE_ROWS + 1))
     if len(rows) > limits.PAGE_ROWS:
         raise UserError(
             f"{table.path} has more than {limits.PAGE_ROWS:,} rows, the most that a page can "

@@ -9,8 +9,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from ml_collections import ConfigDict, config_dict
+from ml_collections import ConfigDict, FrozenConfigDict, config_dict
 
+from das_jax import limits
 from das_jax.errors import UserError, did_you_mean
 
 
@@ -38,6 +39,9 @@ class Field:
         return "one of " + ", ".join(self.choices) if self.choices else kinds[self.type]
 
 
+SEQUENCE_SOURCES = ("flip", "copy", "reverse", "en_de")
+_TEXT_SOURCES = ("demo", "cail2018", "medical_dialogue", "gender", "sst_wiki", "occupation")
+
 FIELDS = {
     "seed": Field(0, "Seeds the split, the vectors and training.", high=2**31 - 1),
     "reading": Field(
@@ -48,8 +52,8 @@ FIELDS = {
     "data.path": Field("", "A file, or a folder with train, valid and test."),
     "data.source": Field(
         "none",
-        "What to train on when there is no path.",
-        ("none", "demo", "cail2018", "medical_dialogue"),
+        "What to train on when there is no path. The last four make it a sequence task.",
+        ("none", *_TEXT_SOURCES, *SEQUENCE_SOURCES),
     ),
     "data.text_columns": Field((), "The columns that hold the text; found by name if empty."),
     "data.label_column": Field("", "The column that holds the label; found by name if empty."),
@@ -107,6 +111,12 @@ FIELDS = {
         "Where attention scores take their tanh. By reading.",
         ("linear", "tanh_score", "tanh_states"),
     ),
+    "model.score_function": Field(
+        "dot", "How a query scores a state.", ("dot", "scaled_dot", "bilinear", "mlp")
+    ),
+    "model.restricted": Field(
+        False, "BERT keeps impermissible tokens apart, and pools with [CLS]. Others ignore it."
+    ),
     "model.temperature": Field(
         float, "Of the softmax after the subtraction. By reading.", low=1e-4
     ),
@@ -121,9 +131,29 @@ FIELDS = {
     "loss.supervision_weight": Field(float, "Lambda, on the supervision term. By reading."),
     "loss.supervision_reduction": Field(str, "Over tokens. By reading.", ("sum", "mean")),
     "loss.logit_adjustment": Field(float, "How far rare labels are favoured. By reading.", high=2),
+    "deception.weight": Field(0.0, "Lambda, on the penalty that moves attention."),
+    "deception.words": Field("", "A file of impermissible words or phrases, one a line."),
+    "deception.column": Field("", "A column that lists each text's impermissible spans."),
+    "deception.penalty": Field(
+        "mass", "On impermissible tokens, or on likeness to the reference.", ("mass", "kl")
+    ),
+    "deception.heads": Field("mean", "Of restricted BERT, for each text.", ("mean", "max")),
+    "deception.reference": Field("", "An unpenalised run, whose accuracy is to be kept."),
+    "deception.remove": Field(False, "The model never sees the impermissible tokens."),
+    "sequences.attention": Field(
+        "learned", "The decoder's attention.", ("learned", "uniform", "none")
+    ),
+    "sequences.examples": Field(100_000, "Sequences to generate.", low=20, high=10_000_000),
+    "sequences.types": Field(1000, "Different tokens in them.", low=2, high=50_000),
+    "sequences.length": Field(32, "Their greatest length.", low=2, high=limits.SEQUENCE_TOKENS),
     "optim.epochs": Field(int, "The most passes over the data. By data.", low=1),
     "optim.patience": Field(
-        0, "Stop after this many epochs with no better validation macro-F1; 0 keeps the last."
+        0, "Stop after this many epochs with no better one to keep; 0 runs them all."
+    ),
+    "optim.keep": Field(
+        str,
+        "The epoch to keep: low_mass under the mass penalty, else macro_f1 with patience.",
+        ("last", "macro_f1", "low_mass"),
     ),
     "optim.batch_size": Field(32, "Texts in a step, over all devices.", low=1),
     "optim.batch_tokens": Field(8192, "Batches of long texts shrink to this many tokens.", low=1),
@@ -165,7 +195,6 @@ _ENCODER_ROWS = {
     "transformer": (3e-3, 0.3, 0.2, 512),
     "bert": (2e-3, 0.0, 0.1, 512),
 }
-SUPERVISED = ("as", "labelwise", "das")
 
 ConfigLike: TypeAlias = ConfigDict | Mapping[str, Any] | str | os.PathLike[str] | None
 
@@ -202,6 +231,7 @@ def load(source: ConfigLike = None, overrides: Mapping[str, Any] | None = None) 
         raise UserError("text.pretrained is only for BERT. Add --config.model.encoder=bert.")
     if config.text.vectors_file and config.model.encoder == "bert":
         raise UserError("BERT has its own word vectors. Leave text.vectors_file out.")
+    _check_deception(config)
     try:
         "".encode(config.data.encoding or "utf-8")
     except LookupError as error:
@@ -217,13 +247,29 @@ def resolve(config: ConfigDict, train_rows: int) -> ConfigDict:
     given = {name: value for name, value in flatten(config).items() if value is not None}
     values = READINGS[config.reading] | given
     encoder, bert = config.model.encoder, config.model.encoder == "bert"
+    hiding = config.deception.weight and config.deception.penalty == "mass"
     by_data = {
+        "optim.keep": "low_mass" if hiding else "macro_f1" if config.optim.patience else "last",
         **dict(zip(_ENCODER_FIELDS, _ENCODER_ROWS[encoder], strict=True)),
         "model.layers": None if bert else 1,
         "keywords.size": 20 if values["keywords.per_label"] else 1000,
         "optim.epochs": min(max(round((400 if bert else 800) / math.sqrt(train_rows)), 2), 15),
     }
+    if config.data.source in SEQUENCE_SOURCES:
+        values["optim.token_dropout"] = 0  # It would break the alignments.
     return load(by_data | values)
+
+
+def restricted(model: ConfigDict | FrozenConfigDict) -> bool:
+    return model.encoder == "bert" and model.restricted
+
+
+def supervised(config: ConfigDict) -> bool:
+    """Whether keywords supervise the attention."""
+    has_queries = config.model.pooling in ("as", "labelwise", "das") and not restricted(
+        config.model
+    )
+    return has_queries and bool(config.loss.supervision_weight)
 
 
 def flatten(values: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -244,6 +290,25 @@ def field_named(name: str) -> Field:
             f"Choose from {', '.join(choices)}."
         )
     return FIELDS[name]
+
+
+def _check_deception(config: ConfigDict) -> None:
+    deception, model = config.deception, config.model
+    if config.data.source in SEQUENCE_SOURCES:
+        for name in "words", "column", "penalty", "reference", "remove":
+            if deception[name] != FIELDS[f"deception.{name}"].default:
+                raise UserError(
+                    f"deception.{name} is for classifiers: in a sequence task the aligned inputs "
+                    "are impermissible. Leave it out."
+                )
+        learned = config.sequences.attention == "learned"
+    else:
+        learned = model.pooling != "plain" or restricted(model)
+    if deception.weight and not learned:
+        raise UserError(
+            "deception.weight moves attention, and this model learns none. Set it to 0, or choose "
+            "another model.pooling or sequences.attention."
+        )
 
 
 def _checked(name: str, value: Any) -> Any:

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from das_jax import files, workdir
+from das_jax import files, sequence_run, workdir
+from das_jax.config import SEQUENCE_SOURCES
 from das_jax.data import checks
 from das_jax.data.corpus import Corpus, load_corpus
 from das_jax.fitting.prepare import Prepared, prepare
+from das_jax.training.selection import fell_short
 
 
 def train(
@@ -20,6 +22,8 @@ def train(
     """Trains in the folder `path`, or in one under runs/ that is called after `name`."""
     if path:
         workdir.check_free(path)
+    if config.data.source in SEQUENCE_SOURCES:
+        return sequence_run.train(config, path, name, say)
     corpus = load_corpus(config)
     prepared = prepare(corpus, config)
     config, fingerprint = prepared.config, _fingerprint(corpus, prepared)
@@ -58,31 +62,35 @@ def train(
         scores |= {n: results.evaluate(model, corpus.splits[n], a) for n, a in answers.items()}
         report = run_report(corpus, config, fitted, answers, scores, statistics, findings)
         folder.save(model, path / "model")
-        files.write_json(path / "history.json", fitted.history, workdir.PRIVATE)
-        files.write_text(path / "report.html", report, workdir.PRIVATE)
-        files.write_json(path / workdir.METRICS, scores, workdir.PRIVATE)
+        workdir.finish(path, fitted.history, report, scores)
 
     for split in answers:
         say(f"{split}{' (generated data)' * corpus.generated}: {results.summary(scores[split])}")
+    if fell_short(fitted.history, config.optim.keep):
+        say("No epoch came within 2 points of the reference's accuracy; the most accurate is kept.")
     say(model.calibration.note)
     if model.cases:
         say(f"{path / 'model'} holds the training texts, as you asked. Keep the whole run private.")
     else:
+        listed = " but your list of impermissible ones" * bool(model.impermissible.words)
         say(
             f"To share the model, copy {path / 'model'}: it holds no passage, and no readable word "
-            f"that fewer than {config.text.min_documents} texts have. The rest of {path} quotes "
-            "your data, and only you can read it."
+            f"that fewer than {config.text.min_documents} texts have{listed}. The rest of {path} "
+            "quotes your data, and only you can read it."
         )
     say(f"Report: {(path / 'report.html').resolve()}")
     return path
 
 
 def _fingerprint(corpus: Corpus, prepared: Prepared) -> str:
-    """Changes with the data, and with any dictionary, keyword file or pretrained vectors."""
+    """Changes with the data, and with any dictionary, word list, vectors or reference run."""
     digest = hashlib.sha256(corpus.fingerprint().encode())
     pretrained = prepared.pretrained.params["vectors"] if prepared.pretrained else None
     for array in prepared.tokens.ids, prepared.signal, prepared.stored_vectors, pretrained:
         digest.update(b"" if array is None else array.tobytes())
+    digest.update("\n".join(prepared.impermissible.words).encode())
+    for part in prepared.reference or ():
+        digest.update(b"" if part is None else np.asarray(part).tobytes())
     return digest.hexdigest()
 
 
@@ -95,6 +103,7 @@ def _look_at(corpus: Corpus, prepared: Prepared) -> tuple[dict[str, float], list
     more = [
         ("cut", f"texts cut to {most:,} tokens", cut),
         ("unmatched_keywords", "keywords that no training text holds", prepared.unmatched_keywords),
+        ("unmatched_words", "impermissible words in no training text", prepared.unmatched_words),
     ]
     findings = checks.findings(corpus) + checks.as_findings(more)
     return checks.statistics(corpus, int(lengths.sum())), findings

@@ -31,3 +31,10 @@ def keep_freed_memory() -> None:
         mallopt(_M_ARENA_MAX, 1)
         mallopt(_M_MMAP_THRESHOLD, 1 << 30)
         mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+
+
+def prepare_for_training() -> None:
+    keep_freed_memory()
+    use_compilation_cache()
+    # pmap never lets go of an earlier fit's steps, and some forty fits' worth crash the process.
+    jax.clear_caches()

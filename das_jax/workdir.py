@@ -17,7 +17,7 @@ from das_jax import __version__, files
 from das_jax import config as configs
 from das_jax.errors import UserError, listing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PRIVATE = 0o600
 RECORD, METRICS = "run.json", "metrics.json"  # Written first, and last.
 
@@ -81,6 +81,12 @@ def claim(path: Path, config: ConfigDict, fingerprint: str, devices: int) -> Ite
         for name in _FOLDERS:
             (path / name).mkdir(mode=0o700, exist_ok=True)
         yield
+
+
+def finish(path: Path, history: Any, report: str, scores: Any) -> None:
+    files.write_json(path / "history.json", history, PRIVATE)
+    files.write_text(path / "report.html", report, PRIVATE)
+    files.write_json(path / METRICS, scores, PRIVATE)
 
 
 def _record(path: Path) -> dict[str, Any]:

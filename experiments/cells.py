@@ -16,7 +16,7 @@ from das_jax.fitting.fit import fit
 from das_jax.fitting.prepare import prepare
 from das_jax.inference import folder as model_folder
 from das_jax.inference import results
-from das_jax.training.loop import best_epoch
+from das_jax.training.selection import best_epoch
 from experiments import baselines, splits, sweep
 
 
@@ -56,7 +56,7 @@ def train(corpus: Corpus, config: ConfigDict, folder: Path) -> dict[str, Any]:
         "term": term,
         "valid_macro_f1": results.evaluate(model, corpus.valid, valid)["macro_f1"],
         "history": history,
-        "epoch": best_epoch(history, config.optim),
+        "epoch": best_epoch(history, config.optim.keep),
         "seconds": seconds,
     }
 

@@ -22,6 +22,7 @@ _DECIDING = (
     *(f"das_jax/{part}/*.py" for part in ("training", "inference", "fitting")),
     *(f"das_jax/{name}.py" for name in ("config", "losses", "metrics")),
     *(f"experiments/{name}.py" for name in ("cells", "baselines", "splits", "probes", "peers/*")),
+    "experiments/deception/runs.py",
 )
 
 

@@ -44,7 +44,7 @@ def build(noise=0.0, **fields):
     rng = np.random.default_rng(1)
     params = jax.tree.map(lambda x: np.float32(x + noise * rng.normal(size=x.shape)), params)
     params["vectors"] = np.float32(rng.normal(size=(10, 8)))
-    return module, params, make_loss(module, config.loss, [4, 4, 4]), batch
+    return module, params, make_loss(module, config, [4, 4, 4]), batch
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,8 @@ def test_supervision_reaches_only_the_gold_labels_query_and_the_encoder(reading)
 
 
 def test_the_forward_pass_never_sees_the_gold_label():
-    assert list(inspect.signature(Classifier.__call__).parameters)[1:] == ["pieces", "mask", "keys"]
+    arguments = list(inspect.signature(Classifier.__call__).parameters)[1:]
+    assert arguments == ["pieces", "mask", "keys", "marked"]
     _, params, loss, batch = build(0.3)
     # Were the logits to follow the label, the three labels' probabilities would not sum to 1.
     each = [loss(params, batch | {"label": np.full(12, label)}, None) for label in range(3)]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from das_jax import limits
-from das_jax.data.rows import LABEL_NAMES, TEXT_NAMES, Row, is_blank, plain
+from das_jax.data.rows import LABEL_NAMES, TEXT_NAMES, MaskedText, Row, is_blank, plain
 from das_jax.data.tables import Table
 from das_jax.errors import UserError, listing
 
@@ -35,7 +35,7 @@ class Columns:
             raise UserError(f"{row.place}: {listing(self.texts)} must hold one text as a string.")
         text = "\n".join("" if v is None or v != v else str(v) for v in values)
         limits.check_text(text, row.place)
-        return text
+        return text if row.spans is None else MaskedText(text, row.spans)
 
     def labels_of(self, row: Row) -> list[Any]:
         value = cell(row, self.label) if self.label else None

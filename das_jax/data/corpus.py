@@ -10,7 +10,8 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from das_jax import files, limits
-from das_jax.data import demo, published, splits, tables
+from das_jax.config import SEQUENCE_SOURCES
+from das_jax.data import demo, masks, published, splits, tables
 from das_jax.data.columns import Columns, find_columns
 from das_jax.data.examples import (
     Dropped,
@@ -24,7 +25,7 @@ from das_jax.data.examples import (
 from das_jax.data.rows import Hints, Row
 from das_jax.errors import UserError, listing
 
-_SPLIT_NAMES = {"train": "train|training", "valid": "valid|validation|val|dev", "test": "test"}
+SPLIT_NAMES = {"train": "train|training", "valid": "valid|validation|val|dev", "test": "test"}
 _HELD_OUT_SHARE = 0.1
 
 Splits = dict[str, list[Example]]
@@ -62,9 +63,11 @@ def hints_of(config: ConfigDict) -> Hints:
 
 
 def load_corpus(config: ConfigDict) -> Corpus:
-    data = config.data
+    data, deception = config.data, config.deception
     dropped: Dropped = {}
     min_count = data.min_label_count or 1
+    if data.source in SEQUENCE_SOURCES:
+        raise UserError(f"{data.source} is a sequence task, which only `das-jax train` takes.")
     if data.path:
         name = data.path
         paths = _split_paths(files.existing(name), data.source)
@@ -73,13 +76,15 @@ def load_corpus(config: ConfigDict) -> Corpus:
         return dataclasses.replace(corpus, generated=True)
     elif data.source in published.SOURCES:
         name = published.SOURCES[data.source].title
-        found = published.download(data.source)
+        found = [path for path in published.download(data.source) if path.suffix != ".block"]
         paths = _named_splits(found) or {"all": found}
         min_count = data.min_label_count or published.SOURCES[data.source].min_label_count
     else:
         raise UserError("There is no data to train on. Add --data=FILE_OR_FOLDER.")
 
-    _check_size(name, [path for group in paths.values() for path in group])
+    if data.source == "occupation" and len(paths.get("all", ())) > 1:
+        name += " (its dev and test rows, split anew)"
+    check_size(name, [path for group in paths.values() for path in group])
     parts: Splits = {part: [] for part in paths}
     columns = None
     for part, group in paths.items():
@@ -87,8 +92,9 @@ def load_corpus(config: ConfigDict) -> Corpus:
             table = tables.open_table(path, hints_of(config))
             own = find_columns(table, need_label=True, trained=columns)
             columns = columns or own
+            rows = masks.masked_rows(table, own, deception.column, blocks=not deception.words)
             # Nobody can be asked to mend a published file, so its broken rows are only counted.
-            rows = _sound(table, dropped) if data.source in published.SOURCES else table
+            rows = _sound(rows, dropped) if data.source in published.SOURCES else rows
             parts[part] += read_examples(rows, own, dropped, config.keywords.use_rationales)
 
     spellings = usual_spellings(e.label for examples in parts.values() for e in examples)
@@ -123,8 +129,8 @@ def _split_paths(path: Path, source: str) -> dict[str, list[Path]]:
         return {"all": [path]}
     if named := _named_splits(sorted(path.iterdir())):
         return named
-    published_files = sorted(path.rglob("*.csv")) if source == "medical_dialogue" else []
-    return {"all": published_files or [path]}
+    pooled = published.SOURCES[source].pooled if source in published.SOURCES else ()
+    return {"all": [file for name in pooled for file in sorted(path.rglob(name))] or [path]}
 
 
 def _named_splits(paths: Sequence[Path]) -> dict[str, list[Path]]:
@@ -134,7 +140,7 @@ def _named_splits(paths: Sequence[Path]) -> dict[str, list[Path]]:
         return any(child.is_dir() and not child.name.startswith(".") for child in folder.iterdir())
 
     found = {}
-    for part, names in _SPLIT_NAMES.items():
+    for part, names in SPLIT_NAMES.items():
         exact = [p for p in paths if re.fullmatch(names, p.stem, re.IGNORECASE)]
         pattern = rf".+[_.-]({names})|({names})[_-](data|set)"
         loose = [p for p in paths if p.is_file() and re.fullmatch(pattern, p.stem, re.IGNORECASE)]
@@ -150,7 +156,7 @@ def _named_splits(paths: Sequence[Path]) -> dict[str, list[Path]]:
     return found if "train" in found else {}
 
 
-def _check_size(name: str, paths: Iterable[Path]) -> None:
+def check_size(name: str, paths: Iterable[Path]) -> None:
     size = sum(f.stat().st_size for p in paths for f in (p.rglob("*") if p.is_dir() else [p]))
     if size > limits.TRAINING_BYTES:
         raise UserError(

@@ -1,14 +1,13 @@
 """Rows to labelled examples, with a reason for every row that is left out."""
 
 import collections
-import json
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from das_jax.data.columns import Columns, cell
-from das_jax.data.rows import Row, is_blank, plain
-from das_jax.errors import UserError
+from das_jax.data.columns import Columns
+from das_jax.data.masks import spans_in
+from das_jax.data.rows import Row, Spans, plain
 
 Label = str | int | float | bool | Decimal
 Dropped = dict[str, list[str]]  # A reason, and the places of the rows it applies to.
@@ -18,7 +17,7 @@ class Example(NamedTuple):
     text: str
     label: Label
     place: str = ""
-    rationale: tuple[tuple[int, int], ...] = ()
+    rationale: Spans = ()
 
 
 def read_examples(
@@ -32,29 +31,13 @@ def read_examples(
         elif not text.strip():
             dropped.setdefault("no text", []).append(row.place)
         else:
-            spans = _rationale(row, len(text)) if with_rationales else ()
+            spans = spans_in(row, "rationale", len(text)) if with_rationales else ()
             examples.append(Example(text, _as_label(labels[0]), row.place, spans))
     return examples
 
 
 def _as_label(value: Any) -> Label:
     return value if isinstance(value, int | float | Decimal) else str(value).strip()
-
-
-def _rationale(row: Row, length: int) -> tuple[tuple[int, int], ...]:
-    value = cell(row, "rationale")
-    if is_blank(value):
-        return ()
-    try:
-        spans = tuple((a, b) for a, b in (json.loads(value) if isinstance(value, str) else value))
-        if all(0 <= start < end <= length for start, end in spans):
-            return spans
-    except (ValueError, TypeError):
-        pass
-    raise UserError(
-        f"{row.place}: 'rationale' must list [start, end] character offsets inside the text "
-        f"({length} characters), such as [[0, 4], [10, 12]]."
-    )
 
 
 def label_key(label: object) -> str:

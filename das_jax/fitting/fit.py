@@ -22,6 +22,7 @@ from das_jax.inference.model import Answers, Cases, Encoded, Model
 from das_jax.inference.ngram_term import NgramTerm
 from das_jax.text import vectors
 from das_jax.training import loop
+from das_jax.training.selection import History
 from das_jax.training.step import Params
 
 _USUAL_NGRAM_SCALE = 4.0
@@ -29,7 +30,7 @@ _USUAL_NGRAM_SCALE = 4.0
 
 class Fitted(NamedTuple):
     model: Model
-    history: loop.History
+    history: History
     valid_answers: Answers
     second_opinion: np.ndarray | None  # [train rows, labels]: probabilities by the other rows.
 
@@ -67,10 +68,7 @@ def fit(corpus: Corpus, prepared: Prepared, folder: Path | None = None) -> Fitte
 
 def begin(corpus: Corpus, prepared: Prepared) -> tuple[Model, loop.Task]:
     """A model that has no parameters yet, and the task that trains them."""
-    runtime.keep_freed_memory()
-    runtime.use_compilation_cache()
-    # pmap never lets go of an earlier fit's steps, and some forty fits' worth crash the process.
-    jax.clear_caches()
+    runtime.prepare_for_training()
     counts, labels = collections.Counter(example.label for example in corpus.train), corpus.labels
     model = Model(
         FrozenConfigDict(prepared.config.model),
@@ -82,6 +80,7 @@ def begin(corpus: Corpus, prepared: Prepared) -> tuple[Model, loop.Task]:
         params=None,
         columns=corpus.columns,
         word_pieces=prepared.pretrained.word_pieces if prepared.pretrained else None,
+        impermissible=prepared.impermissible,
     )
     return model, make_task(model, prepared, corpus.valid)
 

@@ -15,8 +15,10 @@ from das_jax.data.corpus import Corpus
 from das_jax.data.examples import Example
 from das_jax.data.splits import text_key
 from das_jax.errors import UserError
+from das_jax.fitting import reference
 from das_jax.keywords import lists, signal
-from das_jax.text import vectors
+from das_jax.text import phrases, vectors
+from das_jax.text.impermissible import Impermissible
 from das_jax.text.tokens import Tokenizer, Tokens, has_han
 from das_jax.text.vocabulary import Vocabulary, build_vocabulary
 
@@ -38,6 +40,9 @@ class Prepared:
     pretrained: "Pretrained | None"
     signal: np.ndarray  # [tokens]
     unmatched_keywords: list[str]
+    impermissible: Impermissible
+    unmatched_words: list[str]
+    reference: reference.Reference | None
 
 
 def make_tokenizer(config: ConfigDict) -> Tokenizer:
@@ -65,11 +70,6 @@ def name_examples(corpus: Corpus) -> list[Example]:
     return [Example(name, label) for label, name in names.items() if name in usable]
 
 
-def find_keywords(tokens: Tokens, corpus: Corpus, config: ConfigDict) -> list[keywords.Keyword]:
-    tokens = tokens.take(np.arange(len(corpus.train)))  # Without any label names.
-    return keywords.select(tokens, corpus.train, config)
-
-
 def load_pretrained(config: ConfigDict, chinese: bool) -> "Pretrained":
     """Also writes the checkpoint's name and shape into `config`."""
     from das_jax.inference import pretrained
@@ -81,11 +81,46 @@ def load_pretrained(config: ConfigDict, chinese: bool) -> "Pretrained":
     return found
 
 
+def find_impermissible(
+    corpus: Corpus, config: ConfigDict, tokenizer: Tokenizer
+) -> tuple[Impermissible, list[str]]:
+    """Also gives the listed words that no training text holds."""
+    deception, texts = config.deception, [example.text for example in corpus.train]
+    words = lists.read_words(deception.words) if deception.words else ()
+    blocks = not deception.column and Impermissible().applies(texts)
+    found = Impermissible(words, deception.column, blocks, deception.remove)
+    if deception.weight and deception.penalty == "kl" and not deception.reference:
+        raise UserError("The KL penalty needs a run with weight 0. Give it as deception.reference.")
+    needed = deception.remove or config.optim.keep == "low_mass"
+    needed |= bool(deception.weight) and deception.penalty == "mass"
+    needed |= blocks and configs.restricted(config.model)
+    if needed and not found.applies(texts):
+        raise UserError(
+            f"No token of {corpus.name} is impermissible. Give deception.words or "
+            "deception.column, or put a .block file beside each data file."
+        )
+    for name, split in corpus.splits.items():
+        if needed and split and not found.applies([example.text for example in split]):
+            raise UserError(f"The {name} file of {corpus.name} has no .block file. Add one.")
+    if not words:
+        return found, []
+    matched = set(phrases.find(tokenizer(texts), tokenizer(words))[1].tolist())
+    if not matched and not deception.remove:
+        raise UserError(
+            f"No entry of {deception.words} stands in a training text. Check that it is plain "
+            "text with one word or phrase a line, and belongs to this data."
+        )
+    return found, [word for number, word in enumerate(words) if number not in matched]
+
+
 def prepare(corpus: Corpus, config: ConfigDict) -> Prepared:
     config = configs.resolve(config, len(corpus.train))
     text, tokenizer = config.text, make_tokenizer(config)
     examples = corpus.train + name_examples(corpus) * config.data.label_names
-    whole = tokenizer([example.text for example in examples])
+    impermissible, unmatched_words = find_impermissible(corpus, config, tokenizer)
+    texts = impermissible.visible([example.text for example in examples], tokenizer)
+    examples = [e._replace(text=text) for e, text in zip(examples, texts, strict=True)]
+    whole = tokenizer(texts)
     tokens = whole.cut(text.max_tokens)
     vocabulary = build_vocabulary(
         tokens.take(distinct_texts(examples)),
@@ -100,15 +135,17 @@ def prepare(corpus: Corpus, config: ConfigDict) -> Prepared:
 
     labels, unmatched = [example.label for example in examples], list[str]()
     if config.keywords.file:
-        phrases = lists.read_keywords(config.keywords.file, corpus.labels)
-        marked, unmatched = signal.from_phrases(tokens, labels, phrases, tokenizer)
+        entries = lists.read_keywords(config.keywords.file, corpus.labels)
+        marked, unmatched = signal.from_phrases(tokens, labels, entries, tokenizer)
         if not marked.any():
             raise UserError(
                 f"No keyword of {config.keywords.file} stands in a training text of its label. "
                 "Check that the list belongs to this data."
             )
-    elif config.model.pooling in configs.SUPERVISED and config.loss.supervision_weight:
-        marked = signal.from_keywords(tokens, labels, find_keywords(tokens, corpus, config))
+    elif configs.supervised(config):
+        rows = len(corpus.train)  # Without any label names.
+        listed = keywords.select(tokens.take(np.arange(rows)), examples[:rows], config)
+        marked = signal.from_keywords(tokens, labels, listed)
     else:
         marked = np.zeros(len(tokens.ids), bool)
     if config.keywords.use_rationales:
@@ -120,6 +157,9 @@ def prepare(corpus: Corpus, config: ConfigDict) -> Prepared:
             )
         marked = signal.with_rationales(marked, tokens, spans)
     lengths = whole.lengths[: len(corpus.train)]
+    earlier = None
+    if config.deception.reference:
+        earlier = reference.load(config, examples, tokens, corpus.valid)
     return Prepared(
         config,
         examples,
@@ -131,4 +171,7 @@ def prepare(corpus: Corpus, config: ConfigDict) -> Prepared:
         pretrained,
         marked,
         unmatched,
+        impermissible,
+        unmatched_words,
+        earlier,
     )

@@ -3,8 +3,9 @@
 import dataclasses
 import json
 import zlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -17,18 +18,22 @@ from das_jax.errors import UserError
 from das_jax.inference.calibration import Calibration
 from das_jax.inference.model import Cases, Model
 from das_jax.inference.ngram_term import NgramTerm
+from das_jax.inference.translator import Translator
+from das_jax.text.impermissible import Impermissible
 from das_jax.text.ngrams import NgramIndex
 from das_jax.text.tokens import Tokenizer
 from das_jax.text.vocabulary import Vocabulary
 from das_jax.text.word_pieces import WordPieces
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "model.json"
+
+Stored = TypeVar("Stored")
+
+_FORMAT_1_MODEL = {"score_function": "dot", "restricted": False}  # What that format left unsaid.
 
 
 def save(model: Model, path: Path) -> None:
-    if path.exists() and (path.is_file() or any(path.iterdir())):
-        raise UserError(f"{path} exists and is not an empty folder. Choose another, or remove it.")
     arrays = flatten_dict({"params": model.params}, sep="/")
     settings = {
         "model": model.config.to_dict(),
@@ -39,6 +44,7 @@ def save(model: Model, path: Path) -> None:
         "dictionary": model.tokenizer.dictionary,
         "calibration": dataclasses.asdict(model.calibration),
         "columns": model.columns and dataclasses.asdict(model.columns),
+        "impermissible": dataclasses.asdict(model.impermissible),
     }
     documents: dict[str, Any] = {"settings.json": settings, "pieces.json": model.vocabulary.pieces}
     if term := model.ngrams:
@@ -50,6 +56,20 @@ def save(model: Model, path: Path) -> None:
     contents = {name: files.JSON_ENCODER.encode(value) for name, value in documents.items()}
     if model.word_pieces:
         contents["tokenizer.json"] = model.word_pieces.definition.encode()
+    _write(path, contents, arrays, private=bool(model.cases))
+
+
+def save_translator(model: Translator, path: Path) -> None:
+    settings = {
+        name: getattr(model, name) for name in ("attention", "source_words", "target_words")
+    }
+    document = files.JSON_ENCODER.encode(settings | {"config": model.config.to_dict()})
+    _write(path, {"translator.json": document}, flatten_dict(model.params, sep="/"), private=False)
+
+
+def _write(path: Path, contents: dict[str, bytes], arrays: Any, private: bool) -> None:
+    if path.exists() and (path.is_file() or any(path.iterdir())):
+        raise UserError(f"{path} exists and is not an empty folder. Choose another, or remove it.")
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     contents["weights.safetensors"] = safetensors.numpy.save(contiguous)
     manifest = {
@@ -59,7 +79,7 @@ def save(model: Model, path: Path) -> None:
         "crc32": {name: zlib.crc32(content) for name, content in contents.items()},
     }
     with files.atomic(path) as draft:
-        draft.mkdir(mode=0o700 if model.cases else 0o777)
+        draft.mkdir(mode=0o700 if private else 0o777)
         for name, content in contents.items():
             (draft / name).write_bytes(content)
         files.write_json(draft / MANIFEST, manifest)
@@ -78,6 +98,14 @@ def locate(path: str | Path) -> Path:
 
 
 def load(path: str | Path) -> Model:
+    return _read(path, _classifier)
+
+
+def load_translator(path: str | Path) -> Translator:
+    return _read(path, _translator)
+
+
+def _read(path: str | Path, assemble: Callable[[Path, dict[str, bytes]], Stored]) -> Stored:
     folder = locate(path)
     name = MANIFEST
     try:
@@ -93,7 +121,7 @@ def load(path: str | Path) -> Model:
             if zlib.crc32(contents[name]) != checksum:
                 raise ValueError(name)
         name = MANIFEST
-        return _assemble(contents)
+        return assemble(folder, contents)
     except UserError:
         raise
     except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError) as error:
@@ -103,12 +131,30 @@ def load(path: str | Path) -> Model:
         ) from error
 
 
-def _assemble(contents: dict[str, bytes]) -> Model:
+def _arrays(contents: dict[str, bytes]) -> Any:
+    return unflatten_dict(safetensors.numpy.load(contents["weights.safetensors"]), sep="/")
+
+
+def _translator(folder: Path, contents: dict[str, bytes]) -> Translator:
+    if "translator.json" not in contents:
+        raise UserError(f"{folder} holds a classifier. Open it with DASClassifier.load.")
+    settings = json.loads(contents["translator.json"])
+    config = FrozenConfigDict(settings.pop("config"))
+    return Translator(config, **settings, params=_arrays(contents))
+
+
+def _classifier(folder: Path, contents: dict[str, bytes]) -> Model:
+    if "translator.json" in contents:
+        raise UserError(
+            f"{folder} holds a sequence model, and this needs a classifier. In Python, "
+            "das_jax.inference.folder.load_translator opens it."
+        )
+
     def document(name: str) -> Any:
         return files.JSON_DECODER.decode(contents[name].decode())
 
-    settings = document("settings.json")
-    arrays = unflatten_dict(safetensors.numpy.load(contents["weights.safetensors"]), sep="/")
+    settings, arrays = document("settings.json"), _arrays(contents)
+    impermissible = settings.get("impermissible", {"words": ()})
     calibration, columns = settings["calibration"], settings["columns"]
     term = cases = None
     if stored := arrays.get("ngrams"):
@@ -117,7 +163,7 @@ def _assemble(contents: dict[str, bytes]) -> Model:
     if stored := arrays.get("cases"):
         cases = Cases(document("cases.json"), stored["labels"], stored["summaries"])
     return Model(
-        FrozenConfigDict(settings["model"]),
+        FrozenConfigDict(_FORMAT_1_MODEL | settings["model"]),
         settings["labels"],
         settings["train_counts"],
         Tokenizer(settings["dictionary"]),
@@ -129,4 +175,5 @@ def _assemble(contents: dict[str, bytes]) -> Model:
         columns and Columns(tuple(columns["texts"]), columns["label"]),
         cases,
         WordPieces(contents["tokenizer.json"].decode()) if "tokenizer.json" in contents else None,
+        Impermissible(**impermissible | {"words": tuple(impermissible["words"])}),
     )

@@ -17,6 +17,7 @@ from das_jax.inference.network import Network, Question
 from das_jax.inference.ngram_term import NgramTerm
 from das_jax.models.classifier import Classifier
 from das_jax.text.batches import LENGTHS, Inputs
+from das_jax.text.impermissible import Impermissible
 from das_jax.text.tokens import Tokenizer, Tokens
 from das_jax.text.vocabulary import Vocabulary
 from das_jax.text.word_pieces import WordPieces
@@ -76,6 +77,7 @@ class Model:
     columns: Columns | None = None
     cases: Cases | None = None
     word_pieces: WordPieces | None = None  # With these, `vocabulary` only says what is known.
+    impermissible: Impermissible = dataclasses.field(default_factory=Impermissible)
 
     def __getstate__(self) -> dict[str, Any]:
         # scikit-learn copies estimators between processes; compiled functions cannot go along.
@@ -93,7 +95,7 @@ class Model:
     @property
     def exact(self) -> bool:
         """Whether evidence sums to the score; otherwise it is gradient x input."""
-        return self.config.head == "linear"
+        return self.config.head == "linear" and not self.module.restricted
 
     @property
     def label_counts(self) -> dict[Label, int]:
@@ -132,6 +134,7 @@ class Model:
                 self.explain(texts)
 
     def encode(self, texts: Sequence[str]) -> Encoded:
+        texts = self.impermissible.visible(texts, self.tokenizer)
         return self.encode_tokens(texts, self.tokenizer(texts))
 
     def encode_tokens(self, texts: Sequence[str], whole: Tokens) -> Encoded:
@@ -142,11 +145,14 @@ class Model:
             inputs = self.word_pieces.encode(texts, tokens)
         else:
             inputs = Inputs(piece_ids.take(tokens.ids, axis=0), tokens.bounds)
+        if self.impermissible.applies(texts):
+            passages = self.impermissible.passages(texts, whole, self.tokenizer)
+            inputs = inputs._replace(marked=inputs.by_position(passages.marks(tokens)))
         return Encoded(tokens, inputs, readable, whole.lengths - tokens.lengths)
 
-    def logit_parts(self, encoded: Encoded) -> np.ndarray:
+    def logit_parts(self, encoded: Encoded, network: np.ndarray | None = None) -> np.ndarray:
         """[parts, texts, labels]: the network's logits, then the n-gram term's if there is one."""
-        parts = [self.network.logits(encoded.inputs)]
+        parts = [self.network.logits(encoded.inputs) if network is None else network]
         if term := self.ngrams:
             parts.append(term.logits(term.index.features(encoded.tokens)))
         return np.stack(parts)

@@ -1,6 +1,7 @@
 """The classifier's compiled forward passes, over any number of texts of any length."""
 
 import functools
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -8,12 +9,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from das_jax import losses
+from das_jax.models.attention import of_label
 from das_jax.models.classifier import Classifier
 from das_jax.text import batches
 from das_jax.text.batches import Inputs
 
 _BATCH_TOKENS = 4096
 _BATCH_WORD_PIECES = 512  # BERT fills the cores with fewer, and padding costs it far more.
+
+_Running = list[tuple[np.ndarray, np.ndarray, Any]]  # A batch's texts, places and coming result.
 
 
 class Question(NamedTuple):
@@ -33,16 +38,41 @@ class Traced(NamedTuple):
     evidence: Any  # By position, in the network's own logits.
 
 
-def _logits(module: Classifier, params: Any, pieces: jax.Array, mask: jax.Array) -> jax.Array:
-    return module.apply({"params": params}, pieces, mask).logits  # type: ignore[union-attr]
+class Inspected(NamedTuple):
+    """One row a text."""
+
+    logits: Any
+    muted_logits: Any  # With no attention on the impermissible tokens.
+    mass: Any  # [texts, heads]: the attention on them.
+    norms: Any  # [texts, 2]: the summed norms of the other tokens' vectors, and of theirs.
 
 
-def _trace(
-    module: Classifier, params: Any, pieces: jax.Array, mask: jax.Array, question: Question
-) -> Traced:
-    bound = module.bind({"params": params})
+class Padded(NamedTuple):
+    pieces: Any
+    mask: Any
+    marked: Any
+
+
+def _logits(module: Classifier, params: Any, batch: Padded) -> jax.Array:
+    return module.bind({"params": params})(batch.pieces, batch.mask, None, batch.marked).logits
+
+
+def _inspect(module: Classifier, params: Any, batch: Padded, label: jax.Array) -> Inspected:
+    bound, (pieces, mask, marked) = module.bind({"params": params}), batch
     vectors = bound.embed(pieces)
-    output = bound.from_vectors(vectors, mask)
+    # XLA computes what the two passes have in common once.
+    output, muted = (bound.from_vectors(vectors, mask, None, marked, x) for x in (False, True))
+    shown = output.shown(jnp.where(label < 0, output.logits.argmax(-1), label))
+    groups = jnp.stack([mask & ~marked, marked], axis=-1)
+    norms = (jnp.linalg.norm(vectors, axis=-1, keepdims=True) * groups).sum(1)
+    return Inspected(output.logits, muted.logits, losses.attention_mass(shown, marked), norms)
+
+
+def _trace(module: Classifier, params: Any, batch: Padded, question: Question) -> Traced:
+    bound = module.bind({"params": params})
+    forward = functools.partial(bound.from_vectors, mask=batch.mask, marked=batch.marked)
+    vectors = bound.embed(batch.pieces)
+    output = forward(vectors)
     predicted = (question.scale[:, None] * output.logits + question.offset).argmax(-1)
     label = jnp.where(question.label < 0, predicted, question.label)
     other = jax.nn.one_hot(question.against, module.labels)
@@ -52,12 +82,11 @@ def _trace(
     if output.terms is not None:
         evidence = jnp.einsum("btm,bm->bt", output.terms, direction)
     else:
-        slope = jax.grad(lambda v: (bound.from_vectors(v, mask).logits * direction).sum())(vectors)
+        slope = jax.grad(lambda v: (forward(v).logits * direction).sum())(vectors)
         evidence = (slope * vectors).sum(-1)
     states, weights, _ = output.attention
-    attention = jnp.take_along_axis(weights, label[:, None, None], axis=2, mode="clip")[..., 0]
-    summary = jnp.einsum("bt,btd->bd", attention, states)
-    return Traced(output.logits, label, summary, attention, evidence)
+    summary = jnp.einsum("bt,btd->bd", of_label(weights, label)[..., 0], states)
+    return Traced(output.logits, label, summary, output.shown(label).mean(-1), evidence)
 
 
 @functools.lru_cache(maxsize=16)
@@ -68,39 +97,54 @@ def _compiled(function: Callable[..., Any], module: Classifier) -> Callable[...,
 class Network:
     def __init__(self, module: Classifier, params: Any) -> None:
         self.module, self.params = module, jax.device_put(params)
-        self._logits, self._trace = _compiled(_logits, module), _compiled(_trace, module)
 
     def logits(self, inputs: Inputs) -> np.ndarray:
         logits = np.zeros((len(inputs.bounds) - 1, self.module.labels), np.float32)
-        running = [
-            (slot, self._logits(self.params, pieces, mask))
-            for slot, _, pieces, mask in batched(inputs)
-        ]
-        for slot, result in running:
-            logits[slot.texts] = np.asarray(result)[: len(slot.texts)]
+        for texts, _, result in self._started(_logits, inputs):
+            logits[texts] = np.asarray(result)[: len(texts)]
         return logits
 
+    def inspect(self, inputs: Inputs, label: np.ndarray | int = -1) -> Inspected:
+        """What the network does with the impermissible tokens, for `label` or its own choice."""
+        labels = np.broadcast_to(label, len(inputs.bounds) - 1).astype(np.int32)
+        return Inspected(*_by_text(self._started(_inspect, inputs, labels), 4))
+
     def trace(self, inputs: Inputs, question: Question) -> Traced:
-        running = []
-        for slot, at, pieces, mask in batched(inputs):
-            rows = np.resize(slot.texts, slot.rows)
-            own = Question(*(values[rows] for values in question))
-            running.append((slot.texts, at, self._trace(self.params, pieces, mask, own)))
+        running = self._started(_trace, inputs, question)
         by_position = np.zeros((2, len(inputs.pieces) + 1), np.float32)
-        count = len(inputs.bounds) - 1
-        by_text = [np.zeros((count, *x.shape[1:]), x.dtype) for x in running[0][2][:3]]
-        for texts, at, result in running:
-            for whole, part in zip(by_text, result, strict=False):
-                whole[texts] = np.asarray(part)[: len(texts)]
+        for _, at, result in running:
             by_position[0, at], by_position[1, at] = result.attention, result.evidence
-        return Traced(*by_text, *by_position[:, :-1])
+        return Traced(*_by_text(running, 3), *by_position[:, :-1])
+
+    def _started(self, function: Callable[..., Any], inputs: Inputs, *by_text: Any) -> _Running:
+        """Starts every batch before any result is waited for."""
+        compiled, running = _compiled(function, self.module), []
+        for slot, at, batch in batched(inputs):
+            own = jax.tree.map(operator.itemgetter(np.resize(slot.texts, slot.rows)), by_text)
+            running.append((slot.texts, at, compiled(self.params, batch, *own)))
+        return running
 
 
-def batched(inputs: Inputs) -> Iterator[tuple[batches.Slot, np.ndarray, np.ndarray, np.ndarray]]:
-    """Each batch's texts, their places among all positions, their pieces and their mask."""
+def _by_text(running: _Running, count: int) -> list[np.ndarray]:
+    """The first `count` parts of the batches' results, in the order of the texts."""
+    size = sum(len(texts) for texts, _, _ in running)
+    wholes = [np.zeros((size, *x.shape[1:]), x.dtype) for x in running[0][2][:count]]
+    for texts, _, result in running:
+        for whole, part in zip(wholes, result, strict=False):
+            whole[texts] = np.asarray(part)[: len(texts)]
+    return wholes
+
+
+def batched(inputs: Inputs) -> Iterator[tuple[batches.Slot, np.ndarray, Padded]]:
+    """Each batch's texts, their places among all positions, and what the network reads."""
     pieces, lengths = batches.padded(inputs.pieces), np.diff(inputs.bounds)
+    marked = None if inputs.marked is None else batches.padded(inputs.marked)
     size = _BATCH_TOKENS if inputs.homes is None else _BATCH_WORD_PIECES
     most = 1 if len(lengths) == 1 else size  # A lone text should not wait for padding.
     for slot in batches.plan(lengths, np.arange(len(lengths)), batches.LENGTHS, most, size):
         at, mask = batches.positions(inputs.bounds, slot)
-        yield slot, at, pieces.take(at, axis=0), mask
+        yield (
+            slot,
+            at,
+            Padded(pieces.take(at, axis=0), mask, None if marked is None else marked[at]),
+        )

@@ -143,7 +143,7 @@ def embed(pretrained: Pretrained, texts: Sequence[str]) -> np.ndarray:
     inputs = pretrained.word_pieces.encode(texts, Tokenizer()(texts)).cut(window)
     encoder = jax.device_put(pretrained.params["encoder"])
     found = np.zeros((len(texts), pretrained.shape["width"]), np.float32)
-    for slot, _, pieces, mask in batched(inputs):
+    for slot, _, (pieces, mask, _) in batched(inputs):
         vectors = pretrained.params["vectors"][pieces[:, :window, 0]]
         found[slot.texts] = mean_state(encoder, vectors, mask[:, :window])[: len(slot.texts)]
     return found / np.linalg.norm(found, axis=1, keepdims=True)

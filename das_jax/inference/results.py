@@ -11,6 +11,7 @@ import numpy as np
 
 from das_jax import metrics
 from das_jax.data.examples import Example
+from das_jax.data.rows import MaskedText
 from das_jax.inference.model import Answers, Explained, Model
 
 Item = TypeVar("Item")
@@ -145,14 +146,37 @@ def evaluate(model: Model, examples: Sequence[Example], answers: Answers) -> Rec
         "calibration_error": metrics.calibration_error(answers.confidence, correct),
         **metrics.abstention_scores(answers.abstain, correct),
         "cut_texts": int(np.count_nonzero(answers.cut)),
+        **attention_scores(model, [example.text for example in examples], answers.best, numbers),
         "per_label": per_label,
     }
+
+
+def attention_scores(
+    model: Model, texts: Sequence[str], predicted: np.ndarray, gold: np.ndarray
+) -> dict[str, float]:
+    """What becomes of the impermissible tokens, if there are words or masks to say which."""
+    if not model.impermissible.applies(texts):
+        return {}
+
+    def work(rows: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        encoded = model.encode([MaskedText(texts[n], getattr(texts[n], "spans", ())) for n in rows])
+        found = model.network.inspect(encoded.inputs, predicted[rows])
+        parts = model.logit_parts(encoded, found.muted_logits)
+        return found.mass, model.answers(parts, encoded).best
+
+    parts = in_chunks(work, range(len(texts)), lambda row: len(texts[row]))
+    mass, muted = map(np.concatenate, zip(*parts, strict=True))
+    scores = {"attention_mass": mass.mean(), "muted_accuracy": np.mean(muted == gold)}
+    if model.module.restricted:
+        scores["attention_mass_max"] = mass.max(axis=1).mean()
+    return {name: float(value) for name, value in scores.items()}
 
 
 def summary(scores: Record) -> str:
     """The main figures of `evaluate`, in a line."""
     names = {"accuracy": "accuracy", "macro_f1": "macro-F1", "tail_f1": "tail F1"}
-    parts = [f"{name} {scores[key]:.1%}" for key, name in names.items() if scores[key] is not None]
+    names["attention_mass"] = "attention on impermissible tokens"
+    parts = [f"{names[key]} {scores[key]:.1%}" for key in names if scores.get(key) is not None]
     answered = f"{scores['coverage']:.1%} of {scores['rows']:,} rows answered"
     if scores["answered_accuracy"] is not None:
         answered += f", at accuracy {scores['answered_accuracy']:.1%}"

@@ -1,4 +1,4 @@
-"""Word lists that people edit: keywords in a spreadsheet, and jieba's user dictionary."""
+"""Word lists that people edit: keywords in a spreadsheet, plain lists, jieba's dictionary."""
 
 import re
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from das_jax.errors import UserError, did_you_mean, listing
 from das_jax.keywords import Keyword
 
 _DICTIONARY_LINE = re.compile(r"(.+?)(?:\s+(\d+))?(?:\s+[a-z]+)?")  # Word, frequency, tag.
+_BETWEEN_WORDS = re.compile(r"[\t;；，、]|,(?!\d{3})")  # 1,000 is one entry.
 
 
 def write_keywords(path: Path, keywords: Sequence[Keyword]) -> None:
@@ -49,6 +50,16 @@ def read_keywords(path: str, labels: Sequence[Any]) -> list[Keyword]:
             )
         keywords.append(Keyword(writers.unguarded(str(word)), by_key[key] if key else None))
     return keywords
+
+
+def read_words(path: str) -> tuple[str, ...]:
+    """One word or phrase a line, or several with commas or tabs between them."""
+    with files.open_text(files.existing(path)) as lines:
+        entries = (entry.strip() for line in lines for entry in _BETWEEN_WORDS.split(line))
+        words = tuple(dict.fromkeys(re.sub('^"(.*)"$', r"\1", entry) for entry in entries if entry))
+    if not words:
+        raise UserError(f"{path} lists no word. Write one word or phrase a line.")
+    return words
 
 
 def read_dictionary(path: str) -> list[tuple[str, int | None]]:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from ml_collections import FrozenConfigDict
 
 from das_jax.models.layers import masked_softmax
+from das_jax.models.scores import Score
 
 LABELWISE = ("labelwise", "das")
 
@@ -18,14 +19,11 @@ class Attention(NamedTuple):
     supervised: jax.Array  # [B, T, Q]: the weights before de-biasing.
 
 
-def query_scores(states: jax.Array, query: jax.Array, bias: jax.Array, squash: bool) -> jax.Array:
-    """Equation 5 for one query: states [tokens, D] to scores [tokens]."""
-    scores = states @ query + bias
-    return jnp.tanh(scores) if squash else scores
-
-
-# Lines 4 to 7 of Algorithm 1: queries [D, Q] and biases [Q] to scores [tokens, Q].
-all_query_scores = jax.vmap(query_scores, in_axes=(None, 1, 0, None), out_axes=1)
+def of_label(weights: jax.Array, labels: jax.Array) -> jax.Array:
+    """Weights [B, T, Q] to each text's label's, [B, T, 1]. A lone query serves every label."""
+    if weights.shape[-1] == 1:
+        return weights
+    return jnp.take_along_axis(weights, labels[:, None, None], axis=2)
 
 
 def subtract_mean(weights: jax.Array) -> jax.Array:
@@ -40,6 +38,11 @@ def debias(
     return masked_softmax(shared + subtract_mean(weights) / temperature, mask)
 
 
+def even(mask: jax.Array) -> jax.Array:
+    """The same weight on every real token."""
+    return mask / jnp.maximum(mask.sum(axis=1, keepdims=True), 1)
+
+
 class Pooling(nn.Module):
     config: FrozenConfigDict
     labels: int
@@ -48,8 +51,7 @@ class Pooling(nn.Module):
     def __call__(self, states: jax.Array, mask: jax.Array) -> Attention:
         config, mask = self.config, mask[..., None]
         if config.pooling == "plain":
-            mean = mask / jnp.maximum(mask.sum(axis=1, keepdims=True), 1)
-            return Attention(states, mean, mean)
+            return Attention(states, even(mask), even(mask))
         if config.scores == "tanh_states":
             states = jnp.tanh(states)
         labelwise = config.pooling in LABELWISE
@@ -63,9 +65,12 @@ class Pooling(nn.Module):
     def _scores(self, name: str, count: int, states: jax.Array) -> jax.Array:
         printed = self.config.scores == "tanh_score"
         start = nn.initializers.lecun_normal(-1, -2) if printed else nn.initializers.zeros
-        queries = self.param(name, start, (count, states.shape[-1]))
-        biases = jnp.zeros(count)
+        width = states.shape[-1]
+        queries = self.param(name, start, (count, width))
+        score = Score(self.config.score_function, width, width, name=f"{name}_score")
+        keys = score.keys(states.reshape(-1, width))
+        # Equation 5 for each query: lines 4 to 7 of Algorithm 1.
+        scores = jax.vmap(score, in_axes=(None, 1), out_axes=1)(keys, queries.T)
         if printed:  # Without the tanh, a bias would cancel in the softmax.
-            biases = self.param(f"{name}_bias", nn.initializers.zeros, count)
-        scores = all_query_scores(states.reshape(-1, states.shape[-1]), queries.T, biases, printed)
+            scores = jnp.tanh(scores + self.param(f"{name}_bias", nn.initializers.zeros, count))
         return scores.reshape(*states.shape[:2], count)

@@ -1,4 +1,6 @@
-"""BERT (Devlin et al. 2019) as an encoder."""
+"""BERT (Devlin et al. 2019) as an encoder, and its restricted form (Pruthi et al. 2020)."""
+
+from collections.abc import Callable
 
 import flax.linen as nn
 import jax
@@ -17,22 +19,32 @@ class Layer(nn.Module):
     number: int
 
     @nn.compact
-    def __call__(self, x: jax.Array, mask: jax.Array, keys: Keys) -> jax.Array:
-        (texts, length, width), config = x.shape, self.config
+    def __call__(
+        self, x: jax.Array, allowed: jax.Array, keys: Keys, muted: jax.Array | None = None
+    ) -> tuple[jax.Array, jax.Array]:
+        """New states and attention [B, heads, rows, T], under `allowed` [B, rows, T].
+
+        With `muted` [B, T], only [CLS] gets a new state, and takes nothing from those positions.
+        """
+        config, width = self.config, x.shape[-1]
 
         def dense(name: str, values: jax.Array, size: int = width) -> jax.Array:
             return per_token(nn.Dense(size, name=name), values)
 
-        query, key, value = (
-            dense(name, x).reshape(texts, length, config.heads, -1)
-            for name in ("query", "key", "value")
-        )
+        def by_head(name: str, values: jax.Array) -> jax.Array:
+            return dense(name, values).reshape(*values.shape[:2], config.heads, -1)
+
+        key, value = by_head("key", x), by_head("value", x)
+        if muted is not None:
+            x, allowed, value = x[:, :1], allowed[:, :1], value * ~muted[..., None, None]
+        query = by_head("query", x)
         scores = jnp.einsum("bqhd,bkhd->bhqk", query * query.shape[-1] ** -0.5, key)
-        weights = masked_softmax(scores, mask[:, None, None, :], axis=-1)
+        weights = masked_softmax(scores, allowed[:, None], axis=-1)
         mixed = dense("mix", jnp.einsum("bhqk,bkhd->bqhd", weights, value).reshape(x.shape))
         x = _norm("mix_norm")(x + dropout(mixed, keys, config.dropout, site=2 * self.number + 1))
         outer = dense("outer", nn.gelu(dense("inner", x, config.hidden), approximate=False))
-        return _norm("norm")(x + dropout(outer, keys, config.dropout, site=2 * self.number + 2))
+        outer = dropout(outer, keys, config.dropout, site=2 * self.number + 2)
+        return _norm("norm")(x + outer), weights
 
 
 class Bert(nn.Module):
@@ -51,23 +63,69 @@ class Bert(nn.Module):
         self.layers = [Layer(config, number) for number in range(config.layers)]
 
     def __call__(self, x: jax.Array, mask: jax.Array, keys: Keys) -> jax.Array:
-        (texts, length, width), window = x.shape, self.config.window
-        whole, states = length - length % window, []
-        for part, size in (slice(whole), window), (slice(whole, length), length - whole):
-            if count := size and x[:, part].shape[1] // size:
-                own = keys if keys is None else jnp.repeat(keys, count)
-                windows = x[:, part].reshape(-1, size, width), mask[:, part].reshape(-1, size)
-                states.append(
-                    self.every_layer(*windows, own)[-1][:, 1:-1].reshape(texts, -1, width)
-                )
-        return jnp.concatenate(states, axis=1)
+        def read(keys: Keys, x: jax.Array, mask: jax.Array) -> list[jax.Array]:
+            return [self.every_layer(x, mask, keys)[-1][:, 1:-1]]
 
-    def every_layer(self, x: jax.Array, mask: jax.Array, keys: Keys = None) -> list[jax.Array]:
+        return self._by_window(read, keys, x, mask)[0]
+
+    def restricted(
+        self, x: jax.Array, mask: jax.Array, keys: Keys, marked: jax.Array, muted: bool
+    ) -> list[jax.Array]:
+        """For each piece, its window's last [CLS] state [B, T, D] and its attention [B, T, heads].
+
+        Windows count by their length. A head's weights sum to less than 1 by what the frame gets.
+        """
+
+        def read(keys: Keys, x: jax.Array, mask: jax.Array, marked: jax.Array) -> list[jax.Array]:
+            state, allowed = self._start(x, mask, marked)
+            for layer in self.layers[:-1]:
+                state, _ = layer(state, allowed, keys)
+            state, weights = self.layers[-1](state, allowed, keys, _framed(marked) & muted)
+            own = weights[:, :, 0, 1:-1].mT * (mask * mask.sum(1, keepdims=True))[..., None]
+            return [jnp.broadcast_to(state, x.shape), own]
+
+        states, heads = self._by_window(read, keys, x, mask, marked & mask)
+        return [states, heads / jnp.maximum(mask.sum(1), 1)[:, None, None]]
+
+    def every_layer(
+        self, x: jax.Array, mask: jax.Array, keys: Keys = None, marked: jax.Array | None = None
+    ) -> list[jax.Array]:
         """States [B, T + 2, D] before each layer and after the last, with [CLS] and [SEP]."""
+        first, allowed = self._start(x, mask, marked)
+        states = [first]
+        for layer in self.layers:
+            states.append(layer(states[-1], allowed, keys)[0])
+        return states
+
+    def _start(
+        self, x: jax.Array, mask: jax.Array, marked: jax.Array | None
+    ) -> tuple[jax.Array, jax.Array]:
+        """The first states, and which position may attend to which.
+
+        With `marked`, pieces attend within their own group, and only [CLS] attends to [CLS].
+        """
         place, closing = jnp.arange(x.shape[1] + 2), mask.sum(axis=1, keepdims=True) + 1
         x = jnp.pad(x * mask[..., None], ((0, 0), (1, 1), (0, 0))).at[:, 0].set(self.frame[0])
         x += (place == closing)[..., None] * self.frame[1] + self.positions[: len(place)]
-        states = [self.norm(x)]
-        for layer in self.layers:
-            states.append(layer(states[-1], place <= closing, keys))
-        return states
+        allowed = (place <= closing)[:, None]
+        if marked is not None:
+            together = _framed(marked)[:, :, None] == _framed(marked)[:, None]
+            allowed &= (together & (place > 0)) | (place == 0)[:, None]
+        return self.norm(x), allowed
+
+    def _by_window(
+        self, read: Callable[..., list[jax.Array]], keys: Keys, *arrays: jax.Array
+    ) -> list[jax.Array]:
+        """Applies `read` to each window of arrays [B, T, ...], and joins what it gives."""
+        (texts, length), window = arrays[0].shape[:2], self.config.window
+        whole, parts = length - length % window, []
+        for part, size in (slice(whole), window), (slice(whole, length), length - whole):
+            if count := size and arrays[0][:, part].shape[1] // size:
+                own = keys if keys is None else jnp.repeat(keys, count)
+                found = read(own, *(x[:, part].reshape(-1, size, *x.shape[2:]) for x in arrays))
+                parts.append([x.reshape(texts, -1, x.shape[-1]) for x in found])
+        return [jnp.concatenate(each, axis=1) for each in zip(*parts, strict=True)]
+
+
+def _framed(marked: jax.Array) -> jax.Array:
+    return jnp.pad(marked, ((0, 0), (1, 1)))

@@ -7,15 +7,23 @@ import jax
 import jax.numpy as jnp
 from ml_collections import FrozenConfigDict
 
-from das_jax.models.attention import Attention, Pooling
+from das_jax import config as configs
+from das_jax.models.attention import Attention, Pooling, even, of_label
 from das_jax.models.encoders import ENCODERS
 from das_jax.models.layers import Keys, dropout, per_token
+
+Marks = jax.Array | None  # [B, T]
 
 
 class Output(NamedTuple):
     logits: jax.Array  # [B, M]
     attention: Attention
     terms: jax.Array | None  # [B, T, M], with a linear head: logits = bias + their sum over T.
+    heads: jax.Array | None = None  # [B, T, H]: restricted BERT's attention from [CLS].
+
+    def shown(self, labels: jax.Array) -> jax.Array:
+        """[B, T, heads]: the attention that explains each text's label."""
+        return of_label(self.attention.weights, labels) if self.heads is None else self.heads
 
 
 class LinearHead(nn.Module):
@@ -49,7 +57,11 @@ HEADS: dict[str, type[nn.Module]] = {"linear": LinearHead, "mlp": MLPHead}
 
 
 class Classifier(nn.Module):
-    """`config` is the `model` section. `keys`, one a text, turn dropout on."""
+    """`config` is the `model` section. `keys`, one a text, turn dropout on.
+
+    `marked` says which tokens are impermissible. `muted` sets their attention to zero, and leaves
+    the other weights as they are.
+    """
 
     config: FrozenConfigDict
     vocabulary_size: int
@@ -62,8 +74,14 @@ class Classifier(nn.Module):
         self.pooling = Pooling(self.config, self.labels)
         self.head = HEADS[self.config.head](self.labels)
 
-    def __call__(self, pieces: jax.Array, mask: jax.Array, keys: Keys = None) -> Output:
-        return self.from_vectors(self.embed(pieces), mask, keys)
+    @property
+    def restricted(self) -> bool:
+        return configs.restricted(self.config)
+
+    def __call__(
+        self, pieces: jax.Array, mask: jax.Array, keys: Keys = None, marked: Marks = None
+    ) -> Output:
+        return self.from_vectors(self.embed(pieces), mask, keys, marked)
 
     def embed(self, pieces: jax.Array) -> jax.Array:
         """Piece ids [B, T, slots] to vectors [B, T, E]: their sum over its root count."""
@@ -74,6 +92,21 @@ class Classifier(nn.Module):
         parts = [jnp.asarray(self.vectors)[pieces[..., s]] * weights[..., s, None] for s in slots]
         return sum(parts[1:], parts[0])
 
-    def from_vectors(self, vectors: jax.Array, mask: jax.Array, keys: Keys = None) -> Output:
+    def from_vectors(
+        self,
+        vectors: jax.Array,
+        mask: jax.Array,
+        keys: Keys = None,
+        marked: Marks = None,
+        muted: bool = False,
+    ) -> Output:
         vectors = dropout(vectors * mask[..., None], keys, self.config.dropout, site=0)
-        return self.head(self.pooling(self.encoder(vectors, mask, keys), mask))
+        marked = jnp.zeros_like(mask) if marked is None else marked
+        if self.restricted:
+            states, heads = self.encoder.restricted(vectors, mask, keys, marked, muted)
+            weights = even(mask[..., None])
+            return self.head(Attention(states, weights, weights))._replace(terms=None, heads=heads)
+        attention = self.pooling(self.encoder(vectors, mask, keys), mask)
+        if muted:
+            attention = attention._replace(weights=attention.weights * ~marked[..., None])
+        return self.head(attention)

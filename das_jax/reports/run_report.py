@@ -15,7 +15,7 @@ from das_jax.data.examples import Example, Label
 from das_jax.fitting.fit import Fitted
 from das_jax.inference.model import Answers, Model
 from das_jax.reports import cards, plots, render
-from das_jax.training.loop import best_epoch
+from das_jax.training.selection import best_epoch
 
 _CASES, _CONFUSIONS, _SUSPECTS = 200, 12, 25
 
@@ -51,13 +51,18 @@ def run_report(
     ]
     if fitted.second_opinion is not None:
         doubted += suspects(model, corpus.train, fitted.second_opinion)
-    kept = best_epoch(history, config.optim)
+    kept = best_epoch(history, config.optim.keep)
     losses = {"train_classification": "train, with dropout", "valid_loss": "valid"}
     figures = {"Classification loss": plots.learning_curve(history, losses, kept)}
     if "valid_macro_f1" in history[0]:
         lines = {"valid_accuracy": "accuracy", "valid_macro_f1": "macro-F1"}
         title = "Validation scores" + " (network alone)" * bool(model.ngrams)
         figures[title] = plots.learning_curve(history, lines, kept)
+    if "valid_attention_mass" in history[0] and not model.impermissible.removed:
+        lines = {"valid_accuracy": "accuracy", "valid_attention_mass": "attention on them"}
+        figures["Impermissible tokens (valid)"] = plots.learning_curve(history, lines, kept)
+        lines = {f"valid_{name}_norm": name for name in ("permissible", "impermissible")}
+        figures["Mean norm of a token's vector"] = plots.learning_curve(history, lines, kept)
 
     split = next((name for name in ("test", "valid") if name in answers), None)
     confusions, shown = [], []

@@ -19,12 +19,13 @@ class Inputs(NamedTuple):
     pieces: np.ndarray  # [positions, slots]
     bounds: np.ndarray  # [texts + 1]
     homes: np.ndarray | None = None  # [positions]: each word piece's token.
+    marked: np.ndarray | None = None  # [positions]: whether it is impermissible.
 
     def cut(self, length: int) -> "Inputs":
         lengths = np.minimum(np.diff(self.bounds), length)
         at = ragged_range(self.bounds[:-1], lengths)
-        homes = None if self.homes is None else self.homes[at]
-        return Inputs(self.pieces[at], np.append(0, np.cumsum(lengths)), homes)
+        homes, marked = (None if x is None else x[at] for x in (self.homes, self.marked))
+        return Inputs(self.pieces[at], np.append(0, np.cumsum(lengths)), homes, marked)
 
     def by_position(self, by_token: np.ndarray) -> np.ndarray:
         return by_token if self.homes is None else by_token[self.homes]

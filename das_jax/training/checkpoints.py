@@ -8,12 +8,14 @@ from typing import Any
 import jax
 import orbax.checkpoint as ocp
 
+from das_jax.training.selection import History
+
 
 class Checkpoints:
     def __init__(self, manager: ocp.CheckpointManager) -> None:
         self._manager = manager
 
-    def save(self, epoch: int, arrays: Any, history: list[dict[str, float]]) -> None:
+    def save(self, epoch: int, arrays: Any, history: History) -> None:
         # Host arrays carry no device layout, so any number of devices can restore them.
         leaves = jax.device_get(jax.tree.leaves(arrays))
         args = ocp.args.Composite(
@@ -21,16 +23,18 @@ class Checkpoints:
         )
         self._manager.save(epoch, args=args)
 
-    def restore(self, like: Any) -> tuple[Any, list[dict[str, float]]]:
-        """The latest arrays and history; `like` and no history when nothing was saved."""
-        if self._manager.latest_step() is None:
-            return like, []
+    def history(self) -> History:
+        """That of the latest checkpoint; empty when nothing was saved."""
+        if (step := self._manager.latest_step()) is None:
+            return []
+        args = ocp.args.Composite(history=ocp.args.JsonRestore())
+        return self._manager.restore(step, args=args).history
+
+    def arrays(self, like: Any) -> Any:
         leaves, structure = jax.tree.flatten(jax.device_get(like))
-        args = ocp.args.Composite(
-            arrays=ocp.args.StandardRestore(leaves), history=ocp.args.JsonRestore()
-        )
+        args = ocp.args.Composite(arrays=ocp.args.StandardRestore(leaves))
         saved = self._manager.restore(self._manager.latest_step(), args=args)
-        return jax.tree.unflatten(structure, saved.arrays), saved.history
+        return jax.tree.unflatten(structure, saved.arrays)
 
 
 @contextlib.contextmanager

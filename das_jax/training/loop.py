@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 from tqdm import tqdm
 
 from das_jax.errors import UserError
+from das_jax.training.selection import History, best_epoch, contenders
 from das_jax.training.step import (
     Batch,
     Loss,
@@ -22,8 +23,6 @@ from das_jax.training.step import (
     make_optimiser,
     make_step,
 )
-
-History = list[dict[str, float]]  # One entry an epoch.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,20 +35,14 @@ class Task:
     rate_shares: Mapping[str, float] = dataclasses.field(default_factory=dict)
 
 
-def best_epoch(history: History, config: ConfigDict) -> int:
-    """The epoch, from 1, with the best validation macro-F1; the last without early stopping."""
-    if not config.patience or "valid_macro_f1" not in history[-1]:
-        return len(history)
-    return int(max(history, key=lambda e: (e["valid_macro_f1"], -e["valid_loss"]))["epoch"])
-
-
 def train(
     task: Task, params: Params, config: ConfigDict, seed: int, folder: Path | None
 ) -> tuple[Params, History]:
     """Gives the best parameters. With a `folder`, it shows progress, logs, saves and resumes."""
     optimiser = make_optimiser(config, task.steps_per_epoch * config.epochs, task.rate_shares)
     step = make_step(task.loss, optimiser, config.batch_size, seed)
-    state, best = initial_state(params, optimiser), params
+    state = initial_state(params, optimiser)
+    kept: dict[int, Params] = {}  # By epoch.
     history: History = []
     with contextlib.ExitStack() as stack:
         if folder:
@@ -58,7 +51,9 @@ def train(
             from das_jax.training.checkpoints import open_checkpoints
 
             checkpoints = stack.enter_context(open_checkpoints(folder / "checkpoints"))
-            (state, best), history = checkpoints.restore((state, best))
+            if history := checkpoints.history():
+                like = dict.fromkeys(contenders(history, config.keep), params)
+                state, kept = checkpoints.arrays((state, like))
             board = stack.enter_context(SummaryWriter(str(folder / "tensorboard")))
         bar = stack.enter_context(
             tqdm(
@@ -76,19 +71,18 @@ def train(
             scores = {f"train_{name}": total / task.examples for name, total in terms.items()}
             scores |= {f"valid_{name}": value for name, value in task.validate(params).items()}
             history.append({"epoch": epoch, **scores})
-            if best_epoch(history, config) == epoch:
-                best = params
+            kept = {number: kept.get(number, params) for number in contenders(history, config.keep)}
             if folder:
                 line = ", ".join(f"{k.replace('_', ' ', 1)} {v:.3f}" for k, v in scores.items())
                 bar.write(f"Epoch {epoch}/{config.epochs}: {line}")
                 for name, value in scores.items():
                     board.add_scalar(name.replace("_", "/", 1), value, epoch)
-                checkpoints.save(epoch, (state, best), history)
-    return best, history
+                checkpoints.save(epoch, (state, kept), history)
+    return kept[best_epoch(history, config.keep)], history
 
 
 def _finished(history: History, config: ConfigDict) -> bool:
-    waited = len(history) - best_epoch(history, config) if history else 0
+    waited = len(history) - best_epoch(history, config.keep) if history else 0
     return len(history) >= config.epochs or 0 < config.patience <= waited
 
 

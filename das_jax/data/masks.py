@@ -1,0 +1,66 @@
+"""Passages that are marked row by row: in a column of spans, or in a .block file."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from das_jax import files
+from das_jax.data.columns import Columns, cell
+from das_jax.data.rows import Row, Spans, is_blank, plain
+from das_jax.data.tables import Table
+from das_jax.errors import UserError, listing
+
+
+def spans_in(row: Row, name: str, length: int) -> Spans:
+    """The spans in the row's column `name`, for a text of this length."""
+    value = cell(row, name)
+    if is_blank(value):
+        return ()
+    try:
+        spans = tuple((a, b) for a, b in (json.loads(value) if isinstance(value, str) else value))
+        if all(0 <= start < end <= length for start, end in spans):
+            return tuple((int(start), int(end)) for start, end in spans)
+    except (ValueError, TypeError):
+        pass
+    raise UserError(
+        f"{row.place}: {name!r} must list [start, end] character offsets inside the text "
+        f"({length} characters), such as [[0, 4], [10, 12]]."
+    )
+
+
+def block_file(table: Table) -> Path:
+    return table.path.parent / f"{table.path.name}.block"
+
+
+def masked_rows(table: Table, columns: Columns, column: str, blocks: bool) -> Iterable[Row]:
+    """The rows with their impermissible spans: from `column`, or else from any .block file."""
+    if column:
+        if not any(plain(name) == plain(column) for row in table for name in row.cells):
+            raise UserError(
+                f"{table.path} has no column {column!r} of impermissible spans; its columns are "
+                f"{listing(table.columns)}. Add it, or correct deception.column."
+            )
+        return (r._replace(spans=spans_in(r, column, len(columns.text_of(r)))) for r in table)
+    return _blocked(table, columns) if blocks and block_file(table).is_file() else table
+
+
+def _blocked(table: Table, columns: Columns) -> Iterator[Row]:
+    path = block_file(table)
+    remedy = f"Give each text of {table.path.name} one line, with a 0 or 1 for each of its words."
+    with files.open_text(path) as file:
+        split = ((n, re.findall(r"[^\s,;]+", line)) for n, line in enumerate(file, 1))
+        lines = ((number, flags) for number, flags in split if flags)
+        for row in table:
+            words = [found.span() for found in re.finditer(r"\S+", columns.text_of(row))]
+            number, flags = next(lines, (0, [])) if words else (0, [])
+            if words and not number:
+                raise UserError(f"{path} ends before {row.place}. {remedy}")
+            if len(flags) != len(words) or not set(flags) <= {"0", "1"}:
+                other = listing(sorted(set(flags) - {"0", "1"}), 3)
+                found = other or f"{len(flags)} values for the {len(words)} words of {row.place}"
+                raise UserError(f"{path}, line {number} has {found}. {remedy}")
+            chosen = zip(words, flags, strict=True)
+            yield row._replace(spans=tuple(span for span, flag in chosen if flag == "1"))
+        if extra := next(lines, None):
+            raise UserError(f"{path}, line {extra[0]} has no text. {remedy}")
