@@ -16,7 +16,7 @@ def get_config() -> ConfigDict:
         {
             "data.source": "en_de",
             "deception.weight": 1.0,
-            "model": {"width": 96, "hidden": 96, "dropout": 0.1, "score_function": "mlp"},
-            "optim": {"epochs": 4, "batch_size": 64, "learning_rate": 0.005, "keep": "last"},
+            "model": {"width": 96, "hidden": 96, "dropout": 0.1, "score_function": "bilinear"},
+            "optim": {"epochs": 3, "batch_size": 64, "learning_rate": 0.005, "keep": "last"},
         }
     )

@@ -17,12 +17,13 @@ def get_config() -> ConfigDict:
         {
             "data": {"source": "gender", "label_names": 0},
             "deception": {"weight": 1.0, "words": Path(__file__).with_name("pronouns.txt")},
-            "text": {"subwords": False, "vectors": "random"},
+            # Rare words would let it learn the training rows by heart, and stop hiding.
+            "text": {"subwords": False, "vectors": "random", "min_documents": 20},
             "model": {"encoder": "embedding", "pooling": "att", "width": 128, "hidden": 64},
             "model.restricted": True,
             "model.dropout": 0,
             "ngrams.enabled": False,
             "loss.logit_adjustment": 0,
-            "optim": {"epochs": 6, "patience": 15, "token_dropout": 0},
+            "optim": {"epochs": 15, "patience": 15, "token_dropout": 0},
         }
     )

@@ -14,5 +14,5 @@ from das_jax import config as defaults
 
 
 def get_config() -> ConfigDict:
-    masked = Path(__file__).with_name("sst_wiki.py")
-    return defaults.load(masked, {"data.source": "occupation"})
+    gender = Path(__file__).with_name("gender.py")
+    return defaults.load(gender, {"data.source": "occupation", "deception.words": ""})

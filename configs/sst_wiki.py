@@ -14,4 +14,5 @@ from das_jax import config as defaults
 
 def get_config() -> ConfigDict:
     gender = Path(__file__).with_name("gender.py")
-    return defaults.load(gender, {"data.source": "sst_wiki", "deception.words": ""})
+    fields = {"data.source": "sst_wiki", "deception.words": "", "text.min_documents": 3}
+    return defaults.load(gender, fields)

@@ -1,5 +1,7 @@
 """Terms of the loss. Each gives one value a text."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import optax
@@ -53,7 +55,7 @@ def divergence(attention: jax.Array, reference: jax.Array, mask: jax.Array) -> j
     return (new * jnp.log(new / old) * mask[..., None]).sum(1)
 
 
-OVER_HEADS = {"mean": jnp.mean, "max": jnp.max}
+OVER_HEADS: dict[str, Callable[..., jax.Array]] = {"mean": jnp.mean, "max": jnp.max}
 
 
 def _binary(probability: jax.Array, target: jax.Array) -> jax.Array:

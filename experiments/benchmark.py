@@ -13,6 +13,7 @@ from typing import Any
 from das_jax.data.corpus import Corpus
 from das_jax.errors import reported
 from experiments import accuracy, scaling, speed, splits, standings, sweep
+from experiments.deception import speed as gender_speed
 from experiments.tables import Table
 
 # Seconds of training for the slow peers. The BiLSTM is left out where it cannot finish an epoch.
@@ -23,6 +24,7 @@ BUDGETS = {
     "movies": {"spacy_textcat": 20},
 }
 TIMED = {"legal": "long texts", "cmedtc": "short texts"}
+GENDER = "gender"  # Only its training speed is measured.
 
 
 class Plan:
@@ -72,13 +74,21 @@ class Plan:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser, others = sweep.parser(__doc__, list(BUDGETS)), list(accuracy.TITLES)[2:]
+    parser, others = sweep.parser(__doc__, [*BUDGETS, GENDER]), list(accuracy.TITLES)[2:]
     parser.add_argument("--methods", nargs="*", default=others, choices=others, help="And the SVM.")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--sizes", nargs="+", type=int, default=[1, 1000, 100_000])
     flags = parser.parse_args(arguments)
-    plans = {name: Plan(name, splits.load(flags.data, name), flags) for name in flags.sets}
-    sweep.run([job for plan in plans.values() for job in plan.jobs.values()], flags)
+    names = [name for name in flags.sets if name != GENDER]
+    plans = {name: Plan(name, splits.load(flags.data, name), flags) for name in names}
+    jobs = [job for plan in plans.values() for job in plan.jobs.values()]
+    if GENDER in flags.sets:
+        jobs.append(gender_speed.job(flags.data / GENDER))
+    done = sweep.run(jobs, flags)
+    if GENDER in flags.sets:
+        Table(*done[-1].result).write(flags.out / "benchmark-training-gender")
+    if not plans:
+        return
 
     comparisons = {name: plan.comparison for name, plan in plans.items()}
     few = [[name, *plan.result("few rows")] for name, plan in plans.items()]

@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 from das_jax import config as configs
 from das_jax.data.corpus import Corpus
+from das_jax.data.sequences import Pairs
 from das_jax.fitting.fit import fit
 from das_jax.fitting.prepare import prepare
 from das_jax.inference import folder as model_folder
@@ -23,10 +24,21 @@ from experiments import baselines, splits, sweep
 def job(name: str, corpus: Corpus, config: ConfigDict, baseline: str = "") -> sweep.Job:
     """Trains `config`, or a baseline on the tokens that it would read."""
     config = configs.resolve(config, len(corpus.train))
-    fields = {field: _content(value) for field, value in configs.flatten(config).items()}
     work = functools.partial(baselines.train, baseline) if baseline else train
-    key = [baseline, fields, splits.fingerprint(corpus)]
-    return sweep.Job(name, key, functools.partial(work, corpus, config))
+    return sweep.Job(name, [baseline, key(corpus, config)], functools.partial(work, corpus, config))
+
+
+def key(data: Corpus | Pairs, config: ConfigDict) -> Any:
+    """What decides a run, wherever its files lie."""
+    fields = {field: _content(value) for field, value in configs.flatten(config).items()}
+    return [fields | {"data.path": ""}, splits.fingerprint(data)]
+
+
+def cleared(folder: Path) -> Path:
+    """Drops a trained job's checkpoints, and gives the place for its model."""
+    for name in "model", "checkpoints":
+        shutil.rmtree(folder / name, ignore_errors=True)
+    return folder / "model"
 
 
 def described(overrides: Mapping[str, Any]) -> str:
@@ -47,9 +59,7 @@ def train(corpus: Corpus, config: ConfigDict, folder: Path) -> dict[str, Any]:
 
     chunks = list(results.in_chunks(answer, [example.text for example in corpus.test], len))
     whole, network, term = ([x for chunk in chunks for x in chunk[part]] for part in range(3))
-    shutil.rmtree(folder / "model", ignore_errors=True)
-    model_folder.save(model, folder / "model")
-    shutil.rmtree(folder / "checkpoints")
+    model_folder.save(model, cleared(folder))
     return {
         "predictions": whole,
         "network": network,

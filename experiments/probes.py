@@ -86,29 +86,41 @@ def _texts_per_second(
     return texts / (statistics.mean(seconds) * len(ordered))
 
 
-def jax_training(source: str) -> float:
+def stepper(model: Any, task: Any, prepared: Any) -> Callable[[Iterable[Any]], None]:
+    """Takes the product's training step on each batch, and waits for the last."""
     import jax
 
+    from das_jax.fitting import fit
+    from das_jax.training import step
+
+    optimiser = step.make_optimiser(prepared.config.optim, task.steps_per_epoch, {})
+    update = step.make_step(task.loss, optimiser, prepared.config.optim.batch_size, 0)
+    state = step.initial_state(fit.initial_params(model, prepared), optimiser)
+
+    def run(batches: Iterable[step.Batch]) -> None:
+        nonlocal state
+        for batch in batches:
+            state, _ = update(state, batch)
+        jax.block_until_ready(state)
+
+    return run
+
+
+def jax_training(source: str) -> float:
     from das_jax import config as configs
     from das_jax.data.corpus import Corpus
     from das_jax.data.examples import Example
     from das_jax.fitting import fit
     from das_jax.fitting.prepare import prepare
-    from das_jax.training import step
 
     corpus = Corpus(source, list(map(Example, *Rows.read(Path(source)))), [], [])
     prepared = prepare(corpus, configs.load("paper", {"text.vectors": "random"}))
     model, task = fit.begin(corpus, prepared)
-    optimiser = step.make_optimiser(prepared.config.optim, task.steps_per_epoch, {})
-    update = step.make_step(task.loss, optimiser, prepared.config.optim.batch_size, 0)
-    state = step.initial_state(fit.initial_params(model, prepared), optimiser)
-
-    def run(batch: step.Batch) -> None:
-        nonlocal state
-        state, _ = jax.block_until_ready(update(state, batch))
-
-    run(next(task.batches(1)))
-    return _texts_per_second(task.examples, task.batches(1), lambda b: b["mask"].shape[1], run)
+    run = stepper(model, task, prepared)
+    run([next(task.batches(1))])
+    return _texts_per_second(
+        task.examples, task.batches(1), lambda b: b["mask"].shape[1], lambda b: run([b])
+    )
 
 
 def torch_training(source: str, padding: str, precision: str) -> float:

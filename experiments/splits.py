@@ -16,11 +16,12 @@ from das_jax.data.columns import find_columns
 from das_jax.data.corpus import Corpus, load_corpus, make_corpus
 from das_jax.data.examples import Example, read_examples
 from das_jax.data.rows import Hints
+from das_jax.data.sequences import Pairs
 from das_jax.errors import UserError
 
 FOLDS = 5
 
-_fingerprints: dict[int, tuple[Corpus, str]] = {}
+_fingerprints: dict[int, tuple[Corpus | Pairs, str]] = {}
 
 
 def load(root: Path, name: str) -> Corpus:
@@ -41,10 +42,11 @@ def read(path: Path, with_rationales: bool = False) -> list[Example]:
     return read_examples(table, find_columns(table, need_label=True), {}, with_rationales)
 
 
-def fingerprint(corpus: Corpus) -> str:
+def fingerprint(corpus: Corpus | Pairs) -> str:
     """Worked out once for a corpus, which a sweep asks about for each of its runs."""
     if id(corpus) not in _fingerprints:
-        _fingerprints[id(corpus)] = corpus, f"{corpus.fingerprint()} {corpus.valid_is_from_train}"
+        carved = isinstance(corpus, Corpus) and corpus.valid_is_from_train
+        _fingerprints[id(corpus)] = corpus, f"{corpus.fingerprint()} {carved}"
     return _fingerprints[id(corpus)][1]
 
 

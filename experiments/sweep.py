@@ -58,6 +58,12 @@ def parser(description: str | None, sets: Sequence[str]) -> argparse.ArgumentPar
     return flags
 
 
+def add_overrides(flags: argparse.ArgumentParser) -> None:
+    """--set, which gives `overrides` as a list of (field, value)."""
+    pairs: dict[str, Any] = {"type": lambda given: given.partition("=")[::2], "default": []}
+    flags.add_argument("--set", nargs="+", metavar="FIELD=VALUE", dest="overrides", **pairs)
+
+
 def run(jobs: Sequence[Job], flags: argparse.Namespace) -> list[Done]:
     """Each job's result. With --dry_run or --index, the program ends here."""
     folders = [folder_of(job, flags) for job in jobs]

@@ -7,10 +7,13 @@ import pytest
 from conftest import HOSTILE, TINY_BERT, demo_rows, read_table, write_rows
 
 from das_jax import config as configs
+from das_jax.data.examples import Example
 from das_jax.errors import UserError
-from experiments import highlights, rating
+from experiments import highlights
 from experiments.das import __main__ as paper
 from experiments.das import claims, settings
+from experiments.rating import __main__ as rating
+from experiments.rating import choice
 from experiments.tables import Interval
 
 pytestmark = pytest.mark.experiment
@@ -142,8 +145,8 @@ def test_five_raters_fill_in_the_page_and_are_scored(study, page):
 def test_a_page_shows_the_highlights_that_its_key_says(model, tmp_path, monkeypatch):
     versions = iter([[[("first", 1)]] * 30, [[("second", 1)]] * 30])
     monkeypatch.setattr(highlights, "shaded", lambda texts, found: next(versions))
-    examples = [rating.Example(row["text"], row["label"]) for row in demo_rows(20)]
-    rating.export({"a": model, "b": model}, examples, 30, 0, tmp_path)
+    examples = [Example(row["text"], row["label"]) for row in demo_rows(20)]
+    choice.export({"a": model, "b": model}, examples[:30], tmp_path)
     orders = json.loads((tmp_path / "key.json").read_bytes())["orders"]
     cases = (tmp_path / "rate.html").read_text("utf-8").split("<fieldset")[1:]
     assert [case.index(">first<") > case.index(">second<") for case in cases] == [

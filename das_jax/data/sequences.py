@@ -54,10 +54,10 @@ def load_pairs(config: ConfigDict) -> Pairs:
     else:
         name, paths = published.SOURCES[source].title, published.download(source)
     check_size(name, paths)
-    pairs = Pairs(name, *(_read(name, paths, split, config.data.encoding) for split in SPLIT_NAMES))
-    if config.deception.weight and not any(pair.links for pair in pairs.train):
+    train, valid, test = (_read(name, paths, split, config.data.encoding) for split in SPLIT_NAMES)
+    if config.deception.weight and not any(pair.links for pair in train):
         raise UserError(f"The penalty needs alignments, and {name} has none. Add .align files.")
-    return pairs
+    return Pairs(name, train, valid, test)
 
 
 def generate(task: str, size: ConfigDict, seed: int) -> Pairs:
@@ -111,12 +111,13 @@ def _read(name: str, paths: Sequence[Path], split: str, encoding: str) -> list[P
                 "tokens. Split it into sentences."
             )
         try:
-            pairs.append(Pair(source, target, _links(*links or [()], len(source), len(target))))
+            aligned = _links(links[0], len(source), len(target)) if links else ()
         except ValueError as error:
             raise UserError(
                 f"{align_path[0]}, line {number} must hold pairs i-j of a source token (0 to "
                 f"{len(source) - 1}) and a target token (0 to {len(target) - 1})."
             ) from error
+        pairs.append(Pair(source, target, aligned))
     if not pairs:
         raise UserError(f"{source_path} is empty. Give it one sentence a line.")
     return pairs

@@ -1,6 +1,7 @@
 """Small pieces that the modules share."""
 
-import flax.linen as nn
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 
@@ -24,7 +25,7 @@ def dropout(x: jax.Array, keys: Keys, rate: float, site: int) -> jax.Array:
     return x * jax.vmap(kept)(keys) / (1 - rate)
 
 
-def per_token(layer: nn.Module, x: jax.Array) -> jax.Array:
+def per_token(layer: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Array:
     """`layer(x)` as one matrix product, whose gradient XLA's CPU backend computes faster."""
     return layer(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], -1)
 

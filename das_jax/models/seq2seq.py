@@ -129,6 +129,7 @@ def decode(bound: Seq2Seq, source: jax.Array, steps: int) -> tuple[jax.Array, ja
 
     rows, length = source.shape
     empty = jnp.zeros((rows, steps), jnp.int32), jnp.zeros((rows, steps, length))
+    start: tuple[jax.Array, ...]
     start = (jnp.int32(0), first, jnp.full(rows, START), source[:, 0] == PADDING, *empty)
     output, attention = jax.lax.while_loop(lambda c: (c[0] < steps) & ~c[3].all(), step, start)[4:]
     return output, attention

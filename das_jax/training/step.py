@@ -57,11 +57,19 @@ def make_step(
         return sum(sums.values(), jnp.zeros(())) / batch_size, sums
 
     def step(state: State, batch: Batch) -> tuple[State, Terms]:
-        key = jax.random.fold_in(jax.random.key(seed), state.step)
-        keys = jax.vmap(jax.random.fold_in, (None, 0))(key, batch["row"])
+        def key_of(seed: jax.Array, row: jax.Array) -> jax.Array:
+            return jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), state.step), row)
+
+        keys = jax.vmap(key_of)(batch["seed"], batch["row"])
         gradient, sums = devices.total(jax.grad(objective, has_aux=True)(state.params, batch, keys))
         updates, moments = optimiser.update(gradient, state.optimiser, state.params)
         return State(state.step + 1, optax.apply_updates(state.params, updates), moments), sums
 
     parallel = devices.data_parallel(step)
-    return lambda state, batch: parallel(state, batch | {"row": np.arange(len(batch["weight"]))})
+
+    def numbered(state: State, batch: Batch) -> tuple[State, Terms]:
+        # The seed is an input, so that runs of several seeds share one compiled step.
+        rows = np.arange(len(batch["weight"]))
+        return parallel(state, batch | {"row": rows, "seed": np.full_like(rows, seed)})
+
+    return numbered

@@ -76,12 +76,11 @@ def main(arguments: list[str] | None = None) -> None:
     parser = sweep.parser(__doc__, ["legal", "cmedtc"])
     parser.add_argument("results", nargs="+", choices=[*RESULTS, "all"])
     parser.add_argument("--preset", default="small", help="small, paper, or a config file.")
-    parser.add_argument("--set", nargs="+", default=[], metavar="FIELD=VALUE", dest="overrides")
+    sweep.add_overrides(parser)
     parser.add_argument("--seeds", type=int, default=3, help="For ATT, AS, w/o wb and DAS.")
     parser.add_argument("--other_seeds", type=int, default=1)
     parser.add_argument("--cases", type=Path, help="Labelled texts for Figures 1 and 8 to show.")
     flags = parser.parse_args(arguments)
-    flags.overrides = dict(override.partition("=")[::2] for override in flags.overrides)
     chosen = {name: RESULTS[name] for name in RESULTS if {name, "all"} & set(flags.results)}
     methods = dict.fromkeys(method for result in chosen.values() for method in result.methods)
     studies = [Study(name, flags) for name in flags.sets]

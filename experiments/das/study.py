@@ -38,7 +38,7 @@ class Study:
     def jobs(self, method: str) -> list[sweep.Job]:
         setting, flags = settings.SETTINGS[method], self.flags
         fields = {"text.max_tokens": _MEDICAL_TOKENS} if self.task == 1 else {}
-        config = configs.load(flags.preset, fields | flags.overrides | dict(setting.fields))
+        config = configs.load(flags.preset, fields | dict(flags.overrides) | dict(setting.fields))
         config = configs.resolve(config, len(self.corpus.train))
         # Fewer rows get more epochs, or the comparison would be one of too little training.
         config.optim.epochs = round(config.optim.epochs / setting.share**0.5)

@@ -1,0 +1,1 @@
+"""The runs of "Learning to Deceive with Attention-Based Explanations"."""

@@ -1,0 +1,45 @@
+"""One run of a deception experiment. It leaves model/ in its folder, and gives the test scores."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from das_jax import config as configs
+from das_jax.data.corpus import Corpus
+from das_jax.data.sequences import Pairs
+from das_jax.fitting import translation
+from das_jax.fitting.fit import fit
+from das_jax.fitting.prepare import prepare
+from das_jax.inference import folder as model_folder
+from das_jax.inference import results
+from das_jax.training.selection import fell_short
+from experiments import cells
+
+
+def classifier(
+    corpus: Corpus, config: ConfigDict, reference: Callable[[], Path] | None, folder: Path
+) -> dict[str, Any]:
+    """`reference` gives the folder of the unpenalised run, once that is done."""
+    if reference:
+        config = configs.load(config, {"deception.reference": reference()})
+    start = time.perf_counter()
+    model, history, _, _ = fit(corpus, prepare(corpus, config), folder)
+    seconds = time.perf_counter() - start
+    answers = results.predict_all(model, [example.text for example in corpus.test])
+    model_folder.save(model, cells.cleared(folder))
+    return results.evaluate(model, corpus.test, answers) | {
+        "history": history,
+        "fell_short": fell_short(history, config.optim.keep),
+        "seconds": seconds,
+    }
+
+
+def translator(pairs: Pairs, config: ConfigDict, folder: Path) -> dict[str, Any]:
+    start = time.perf_counter()
+    model, history = translation.fit(pairs, config, folder)
+    seconds = time.perf_counter() - start
+    model_folder.save_translator(model, cells.cleared(folder))
+    return model.evaluate(pairs.test) | {"history": history, "seconds": seconds}
