@@ -16,7 +16,7 @@ def get_config() -> ConfigDict:
             "data.source": "flip",
             "deception.weight": 1.0,
             "sequences": {"examples": 40_000, "types": 50, "length": 14},
-            "model": {"width": 32, "hidden": 64, "dropout": 0, "score_function": "scaled_dot"},
+            "model": {"width": 32, "hidden": 64, "dropout": 0, "score_function": "bilinear"},
             "optim": {"epochs": 4, "batch_size": 64, "learning_rate": 0.01, "keep": "last"},
         }
     )

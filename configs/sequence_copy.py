@@ -13,4 +13,5 @@ from das_jax import config as defaults
 
 
 def get_config() -> ConfigDict:
-    return defaults.load(Path(__file__).with_name("bigram_flip.py"), {"data.source": "copy"})
+    fields = {"data.source": "copy", "model.score_function": "scaled_dot"}
+    return defaults.load(Path(__file__).with_name("bigram_flip.py"), fields)

@@ -1,6 +1,8 @@
 import csv
 import json
 import os
+import random
+import re
 import shutil
 import subprocess
 import sys
@@ -44,6 +46,26 @@ def write_rows(path, rows):
         else:
             file.writelines(json.dumps(row) + "\n" for row in rows)
     return path
+
+
+def write_lines(path, lines):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{line}\n" for line in lines), "utf-8")
+    return path
+
+
+def biographies(folder):
+    """Generated rows whose one pronoun alone tells the label, with .block files that mark it."""
+    rng, others = random.Random(0), re.findall(r"\w+", "the a day shop car fire sold took barn set")
+    for split, count in ("train", 640), ("dev", 100), ("test", 100):
+        rows = [rng.choices(others, k=rng.randint(5, 7)) for _ in range(count)]
+        for number, row in enumerate(rows):
+            row.insert(rng.randrange(5), ("he", "She")[number % 2])
+        lines = [f"{'MF'[number % 2]}\t{' '.join(row)}" for number, row in enumerate(rows)]
+        write_lines(folder / f"{split}.txt", lines)
+        flags = [" ".join(str(int(word not in others)) for word in row) for row in rows]
+        write_lines(folder / f"{split}.txt.block", flags)
+    return folder
 
 
 def read_jsonl(path):

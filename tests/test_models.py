@@ -35,10 +35,11 @@ def make_batch():
     }
 
 
-def build(noise=0.0, **fields):
+def build(noise=0.0, deception=None, **fields):
     small = {"width": 8, "hidden": 8, "heads": 2, "dropout": 0.1, "layers": 1, "window": 4}
     reading = fields.pop("reading", "tuned")
-    config = configs.resolve(configs.load({"reading": reading, "model": small | fields}), 1)
+    given = {"reading": reading, "model": small | fields, "deception": deception or {}}
+    config = configs.resolve(configs.load(given), 1)
     module, batch = Classifier(FrozenConfigDict(config.model), 10, 3), make_batch()
     params = jax.jit(module.init)(jax.random.key(0), batch["pieces"], batch["mask"])["params"]
     rng = np.random.default_rng(1)
@@ -50,7 +51,8 @@ def build(noise=0.0, **fields):
 @pytest.mark.parametrize(
     "fields",
     [{"encoder": e, "pooling": p} for e in ENCODERS for p in POOLINGS]
-    + [{"reading": r, "pooling": p} for r in ("printed", "released") for p in ("as", "das")],
+    + [{"reading": r, "pooling": p} for r in ("printed", "released") for p in ("as", "das")]
+    + [{"score_function": f, "pooling": "das"} for f in ("scaled_dot", "bilinear", "mlp")],
     ids=lambda fields: "-".join(fields.values()),
 )
 def test_every_setting_learns_and_moves_every_parameter(fields):
