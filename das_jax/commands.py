@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,8 @@ from das_jax import config as configs
 from das_jax import files, limits, runtime, workdir
 from das_jax.data import masks, tables, writers
 from das_jax.data.columns import Columns, find_columns
-from das_jax.data.corpus import hints_of, load_corpus
-from das_jax.data.examples import Dropped, read_examples, respell, usual_spellings
+from das_jax.data.corpus import check_size, hints_of, load_corpus
+from das_jax.data.examples import Dropped, Example, read_examples, respell, usual_spellings
 from das_jax.data.rows import Row
 from das_jax.errors import UserError, listing
 from das_jax.inference import folder, results
@@ -70,6 +71,53 @@ def explain(
         return results.explanations(model, model.explain(texts, *chosen), top_k)
 
     return _answer_rows(model, table, columns, out, answer)
+
+
+def audit(
+    config: ConfigDict,
+    model_path: str,
+    out: Path,
+    forbid: str = "",
+    fail_on: str | None = None,
+    rows: int | None = None,
+) -> None:
+    from das_jax.audit import whole
+    from das_jax.keywords.lists import read_word_lines
+
+    _check_out(out, [".json", ".html"], config.data.path, forbid)
+    failing = set() if fail_on is None else _failing_verdicts(fail_on, forbid)
+    lines = read_word_lines(forbid) if forbid else []
+    model, table, columns = _open(config, model_path)
+    check_size(str(table.path), [table.path])
+    described = ((row, columns.text_of(row)) for row in _rows(model, table, columns))
+    examples = [
+        Example(text, "", _place(row, table), masks.spans_in(row, "rationale", len(text)))
+        for row, text in described
+    ]
+    record = whole.audit(model, examples, lines, rows)
+    if out.suffix.lower() == ".html":
+        from das_jax.reports.audit_report import audit_report
+
+        files.write_text(out, audit_report(model, record, table.path.name))
+    else:
+        files.write_json(out, record)
+    print(*record["verdict"], f"Wrote {out}.", sep="\n")
+    if failing and (found := failing.intersection(record["forbidden"]["verdicts"].values())):
+        print(f"das-jax: the audit found {' and '.join(sorted(found))}.", file=sys.stderr)
+        sys.exit(2)
+
+
+def _failing_verdicts(fail_on: str, forbid: str) -> set[str]:
+    from das_jax.audit.forbidden import VERDICTS
+
+    meanings = {verdict: [verdict] for verdict in VERDICTS}
+    meanings["used"] = ["used_and_shown", "used_but_hidden"]
+    names = [name.strip().lower() for name in fail_on.split(",")]
+    if unknown := [name for name in names if name not in meanings]:
+        raise UserError(f"--fail_on has {listing(unknown)}. Choose from {', '.join(meanings)}.")
+    if not forbid:
+        raise UserError("--fail_on judges a list of words. Add --forbid=WORDS.txt.")
+    return {verdict for name in names for verdict in meanings[name]}
 
 
 def keywords(config: ConfigDict, out: Path) -> None:
@@ -179,13 +227,16 @@ def _write_page(
 
     def described(row: Row) -> tuple[str, Any, str]:
         labels = columns.labels_of(row)
-        place = row.place.removeprefix(str(table.path)).lstrip(", /\\")
-        return columns.text_of(row), labels[0] if len(labels) == 1 else None, place
+        return columns.text_of(row), labels[0] if len(labels) == 1 else None, _place(row, table)
 
     shown = list(cards.explain_as_cards(model, map(described, rows), label, against))
-    note = model.calibration.note
-    files.write_text(out, render("explanations.html", cards=shown, name=table.path.name, note=note))
+    values = {"name": table.path.name, "note": model.calibration.note, "highlight": model.highlight}
+    files.write_text(out, render("explanations.html", cards=shown, **values))
     _say_written(model, out, len(shown), sum(not card.abstain for card in shown))
+
+
+def _place(row: Row, table: tables.Table) -> str:
+    return row.place.removeprefix(str(table.path)).lstrip(", /\\")
 
 
 def _say_written(model: Model, out: Path, rows: int, answered: int) -> None:

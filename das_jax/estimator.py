@@ -69,6 +69,7 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Iterable[Any], y: Iterable[Any]) -> Self:
         """Trains on the texts that have a label; a tenth of them also calibrates the model."""
+        from das_jax.audit.faithfulness import with_best_highlight
         from das_jax.fitting.fit import fit
         from das_jax.fitting.prepare import prepare
 
@@ -86,7 +87,8 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
         corpus = make_corpus("y", {"train": examples}, config.seed)
         given = getattr(y, "dtype", None)
         dtype = given if isinstance(given, np.dtype) and given.kind in "biuf" else None
-        return self._use(fit(corpus, prepare(corpus, config)).model, dtype)
+        model = fit(corpus, prepare(corpus, config)).model
+        return self._use(with_best_highlight(model, [e.text for e in corpus.valid])[0], dtype)
 
     def predict(self, X: Iterable[Any]) -> np.ndarray:
         """The best label of every text, also of those that `abstains` marks."""

@@ -44,6 +44,9 @@ FLAGS = {
     "top_k": Flag("K", "Also give the runners-up, to rank K."),
     "label": Flag("LABEL", "Explain this label, not the predicted one."),
     "against": Flag("LABEL", "Explain why the label and not this one."),
+    "forbid": Flag("WORDS.txt", "Words that must not matter, one a line; he,she is a pair."),
+    "fail_on": Flag("VERDICTS", "Exit with status 2 on these, such as used_but_hidden or used."),
+    "rows": Flag("N", "How many texts to draw; up to 1,000 by default."),
     "port": Flag("N", "The port; 8000 by default."),
     "host": Flag("ADDRESS", "The address to listen on; 127.0.0.1 by default."),
 }
@@ -52,7 +55,7 @@ COMMANDS = {
     "train": Command(
         "Train a model, and write it with its metrics and a report (the default command).",
         (),
-        ("data", "workdir", "config", *_FILE, "keywords", "dictionary", "keep_examples"),
+        ("data", "workdir", "config", *_FILE, "keywords", "dictionary", "keep_examples", "forbid"),
     ),
     "evaluate": Command(
         "Score a model on labelled texts (.json).", ("model", "data"), ("out", *_FILE)
@@ -66,6 +69,11 @@ COMMANDS = {
         "Show which words decided (.html, .jsonl).",
         ("model", "data", "out"),
         ("label", "against", "top_k", *_FILE),
+    ),
+    "audit": Command(
+        "Test whether the highlights can be believed (.html, .json).",
+        ("model", "data", "out"),
+        ("forbid", "fail_on", "rows", *_FILE),
     ),
     "keywords": Command(
         "Write keywords for an expert to edit (.csv, .xlsx).",
@@ -120,8 +128,8 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any], dict[str, Any]]:
     fields |= {name: flag.field for name, flag in FLAGS.items() if flag.field}
     for name in FLAGS | fields:
         kind = configs.FIELDS[fields[name]].type if name in fields else str
-        if name in ("top_k", "port"):
-            flags.DEFINE_integer(name, None, name, int(name == "top_k"), 65535, flag_values=values)
+        if name in ("top_k", "rows", "port"):
+            flags.DEFINE_integer(name, None, name, int(name != "port"), 65535, flag_values=values)
         else:
             define: Any = {bool: flags.DEFINE_bool, tuple: flags.DEFINE_multi_string}
             define.get(kind, flags.DEFINE_string)(name, None, name, flag_values=values)
@@ -171,6 +179,10 @@ def main(arguments: list[str]) -> None:
         return print(f"das-jax {__version__}")
     command, options, overrides = parse(arguments)
     preset = options.pop("config", None)
+    if options.get("forbid") == "":  # As from an unset shell variable; it must not pass a gate.
+        raise UserError("--forbid is empty. Give a file with one word or phrase a line.")
+    if command == "train" and "forbid" in options:
+        overrides |= {"deception": {"words": options["forbid"], "remove": True, "weight": 0}}
     config = configs.load(preset, overrides)
     for name in options.keys() & {"out", "workdir"}:
         options[name] = Path(options[name]).expanduser()

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from das_jax import config as configs
 from das_jax import files, sequence_run, workdir
-from das_jax.config import SEQUENCE_SOURCES
 from das_jax.data import checks
 from das_jax.data.corpus import Corpus, load_corpus
 from das_jax.fitting.prepare import Prepared, prepare
@@ -22,7 +22,7 @@ def train(
     """Trains in the folder `path`, or in one under runs/ that is called after `name`."""
     if path:
         workdir.check_free(path)
-    if config.data.source in SEQUENCE_SOURCES:
+    if config.data.source in configs.SEQUENCE_SOURCES:
         return sequence_run.train(config, path, name, say)
     corpus = load_corpus(config)
     prepared = prepare(corpus, config)
@@ -31,6 +31,7 @@ def train(
     statistics, findings = _look_at(corpus, prepared)
 
     # After the input is known to be good, so that a mistake in it is answered at once.
+    from das_jax.audit.faithfulness import with_best_highlight
     from das_jax.fitting.fit import fit
     from das_jax.inference import folder, results
     from das_jax.reports.run_report import run_report
@@ -54,18 +55,30 @@ def train(
         files.write_json(path / "data.json", data, workdir.PRIVATE)
 
         fitted = fit(corpus, prepared, path)
-        model = fitted.model
+        model, audited = with_best_highlight(fitted.model, [e.text for e in corpus.valid])
         answers = {"valid": fitted.valid_answers} if corpus.valid else {}
         if corpus.test:
             answers["test"] = results.predict_all(model, [example.text for example in corpus.test])
         scores: dict[str, Any] = {"valid": None, "test": None}
         scores |= {n: results.evaluate(model, corpus.splits[n], a) for n, a in answers.items()}
-        report = run_report(corpus, config, fitted, answers, scores, statistics, findings)
+        if model.impermissible.removed and answers:
+            say("Training once more with the removed words, to measure what removing them costs.")
+            for split, found in _scores_with_all_words(corpus, config).items():
+                scores[split]["with_removed_words"] = found
+        fitted = fitted._replace(model=model)
+        report = run_report(corpus, config, fitted, answers, scores, statistics, findings, audited)
         folder.save(model, path / "model")
         workdir.finish(path, fitted.history, report, scores)
 
     for split in answers:
         say(f"{split}{' (generated data)' * corpus.generated}: {results.summary(scores[split])}")
+        if other := scores[split].get("with_removed_words"):
+            costs = [100 * (other[name] - scores[split][name]) for name in ("accuracy", "macro_f1")]
+            say(
+                "  Removing the words cost {:.1f} of accuracy and {:.1f} of macro-F1.".format(
+                    *costs
+                )
+            )
     if fell_short(fitted.history, config.optim.keep):
         say("No epoch came within 2 points of the reference's accuracy; the most accurate is kept.")
     say(model.calibration.note)
@@ -80,6 +93,22 @@ def train(
         )
     say(f"Report: {(path / 'report.html').resolve()}")
     return path
+
+
+def _scores_with_all_words(corpus: Corpus, config: ConfigDict) -> dict[str, dict[str, Any]]:
+    """Of the same run with nothing removed. That model is not kept."""
+    from das_jax.fitting.fit import fit
+    from das_jax.inference import results
+
+    seeing = configs.load(config, {"deception": {"remove": False, "words": "", "weight": 0}})
+    if seeing.optim.keep == "low_mass":
+        seeing.optim.keep = None
+    model, _, valid, _ = fit(corpus, prepare(corpus, seeing))
+    test = results.predict_all(model, [example.text for example in corpus.test])
+    held_out = {"valid": (corpus.valid, valid), "test": (corpus.test, test)}
+    scores = {name: results.evaluate(model, *both) for name, both in held_out.items() if both[0]}
+    names = "accuracy", "macro_f1", "tail_f1"
+    return {split: {name: found[name] for name in names} for split, found in scores.items()}
 
 
 def _fingerprint(corpus: Corpus, prepared: Prepared) -> str:

@@ -106,7 +106,12 @@ def make_app(model: Model, hosts: list[str] | None = None) -> FastAPI:
     @app.get("/", include_in_schema=False)
     def page() -> HTMLResponse:
         return HTMLResponse(
-            render("serve.html", labels=len(model.labels), note=model.calibration.note)
+            render(
+                "serve.html",
+                labels=len(model.labels),
+                note=model.calibration.note,
+                highlight=model.highlight,
+            )
         )
 
     @app.post("/card", include_in_schema=False)

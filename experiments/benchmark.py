@@ -46,7 +46,7 @@ class Plan:
             self._add("scaling", flags.sizes, self._scaling)
 
     def result(self, job: str) -> Any:
-        return sweep.remembered(sweep.folder_of(self.jobs[job], self.flags), self.jobs[job].work)
+        return sweep.finished(self.jobs[job], self.flags).result
 
     @functools.cached_property
     def comparison(self) -> accuracy.Comparison:

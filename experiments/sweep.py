@@ -40,7 +40,17 @@ class Done(NamedTuple):
 @functools.cache
 def code_version() -> str:
     """A digest that comments and layout do not change."""
-    paths = sorted(path for pattern in _DECIDING for path in _ROOT.glob(pattern))
+    return _version_of(_DECIDING)
+
+
+@functools.cache
+def audit_version() -> str:
+    """Apart from `code_version`, as a change to the audit leaves every trained model as it is."""
+    return _version_of(("das_jax/audit/*.py", "experiments/audit/*.py"))
+
+
+def _version_of(patterns: Sequence[str]) -> str:
+    paths = sorted(path for pattern in patterns for path in _ROOT.glob(pattern))
     return _digest([ast.unparse(ast.parse(path.read_bytes())) for path in paths])
 
 
@@ -80,6 +90,12 @@ def run(jobs: Sequence[Job], flags: argparse.Namespace) -> list[Done]:
     if flags.index is not None:
         raise SystemExit(0)
     return [Done(folder, results[folder]) for folder in folders]
+
+
+def finished(job: Job, flags: argparse.Namespace) -> Done:
+    """For a job that needs another's result: runs that one first, if need be."""
+    folder = folder_of(job, flags)
+    return Done(folder, remembered(folder, job.work, job.name))
 
 
 def folder_of(job: Job, flags: argparse.Namespace) -> Path:

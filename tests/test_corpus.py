@@ -101,7 +101,7 @@ def test_corpora_that_cannot_be_used(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="several train files"):
         load(tmp_path)
     monkeypatch.setattr(limits, "TRAINING_BYTES", 10)
-    with pytest.raises(UserError, match="Train on a sample"):
+    with pytest.raises(UserError, match="Give a sample"):
         load(path)
 
 

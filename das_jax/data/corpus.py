@@ -160,8 +160,8 @@ def check_size(name: str, paths: Iterable[Path]) -> None:
     size = sum(f.stat().st_size for p in paths for f in (p.rglob("*") if p.is_dir() else [p]))
     if size > limits.TRAINING_BYTES:
         raise UserError(
-            f"{name} is {size / 1024**3:.1f} GB and training reads at most "
-            f"{limits.TRAINING_BYTES / 1024**3:g} GB. Train on a sample of it."
+            f"{name} is {size / 1024**3:.1f} GB and the limit is "
+            f"{limits.TRAINING_BYTES / 1024**3:g} GB. Give a sample of it."
         )
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,12 +15,10 @@ from das_jax.fitting.prepare import Prepared
 from das_jax.inference.calibration import softmax
 from das_jax.inference.model import Model
 from das_jax.models.classifier import Classifier
+from das_jax.models.encoders import TOKEN_COST
 from das_jax.training.epochs import Epochs
 from das_jax.training.loop import Task
 from das_jax.training.step import Batch, Loss, Params, Terms
-
-# Roughly a token's time in each encoder, as a multiple of the convolution's.
-_TOKEN_COST = {"bilstm": 2, "transformer": 2, "bert": 50}
 
 
 def make_loss(module: Classifier, config: ConfigDict, train_counts: list[int]) -> Loss:
@@ -63,7 +62,7 @@ def make_task(model: Model, prepared: Prepared, valid_examples: Sequence[Example
         {"label": model.numbers_of(prepared.examples)},
         config.optim,
         config.seed,
-        _TOKEN_COST.get(config.model.encoder, 1),
+        TOKEN_COST.get(config.model.encoder, 1),
     )
     loss = make_loss(model.module, config, model.train_counts)
     validate = _make_validation(model, prepared, valid_examples)
@@ -82,7 +81,8 @@ def _make_validation(
     def validate(params: Params) -> dict[str, float]:
         if not scorable:
             return {}
-        network, more = dataclasses.replace(model, params=params).network, {}
+        network = dataclasses.replace(model, params=params).network
+        more: dict[str, Any] = {}
         if inputs.marked is None:
             logits = network.logits(inputs)
         else:

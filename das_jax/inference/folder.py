@@ -30,8 +30,6 @@ MANIFEST = "model.json"
 
 Stored = TypeVar("Stored")
 
-_FORMAT_1_MODEL = {"score_function": "dot", "restricted": False}  # What that format left unsaid.
-
 
 def save(model: Model, path: Path) -> None:
     arrays = flatten_dict({"params": model.params}, sep="/")
@@ -45,6 +43,7 @@ def save(model: Model, path: Path) -> None:
         "calibration": dataclasses.asdict(model.calibration),
         "columns": model.columns and dataclasses.asdict(model.columns),
         "impermissible": dataclasses.asdict(model.impermissible),
+        "highlight": model.highlight,
     }
     documents: dict[str, Any] = {"settings.json": settings, "pieces.json": model.vocabulary.pieces}
     if term := model.ngrams:
@@ -143,6 +142,12 @@ def _translator(folder: Path, contents: dict[str, bytes]) -> Translator:
     return Translator(config, **settings, params=_arrays(contents))
 
 
+def _from_format_1(settings: dict[str, Any]) -> dict[str, Any]:
+    """Fills in what that format left unsaid."""
+    model = {"score_function": "dot", "restricted": False} | settings["model"]
+    return {"impermissible": {"words": ()}, "highlight": "evidence"} | settings | {"model": model}
+
+
 def _classifier(folder: Path, contents: dict[str, bytes]) -> Model:
     if "translator.json" in contents:
         raise UserError(
@@ -153,8 +158,8 @@ def _classifier(folder: Path, contents: dict[str, bytes]) -> Model:
     def document(name: str) -> Any:
         return files.JSON_DECODER.decode(contents[name].decode())
 
-    settings, arrays = document("settings.json"), _arrays(contents)
-    impermissible = settings.get("impermissible", {"words": ()})
+    settings, arrays = _from_format_1(document("settings.json")), _arrays(contents)
+    impermissible = settings["impermissible"]
     calibration, columns = settings["calibration"], settings["columns"]
     term = cases = None
     if stored := arrays.get("ngrams"):
@@ -163,7 +168,7 @@ def _classifier(folder: Path, contents: dict[str, bytes]) -> Model:
     if stored := arrays.get("cases"):
         cases = Cases(document("cases.json"), stored["labels"], stored["summaries"])
     return Model(
-        FrozenConfigDict(_FORMAT_1_MODEL | settings["model"]),
+        FrozenConfigDict(settings["model"]),
         settings["labels"],
         settings["train_counts"],
         Tokenizer(settings["dictionary"]),
@@ -176,4 +181,5 @@ def _classifier(folder: Path, contents: dict[str, bytes]) -> Model:
         cases,
         WordPieces(contents["tokenizer.json"].decode()) if "tokenizer.json" in contents else None,
         Impermissible(**impermissible | {"words": tuple(impermissible["words"])}),
+        settings["highlight"],
     )

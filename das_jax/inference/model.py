@@ -78,6 +78,7 @@ class Model:
     cases: Cases | None = None
     word_pieces: WordPieces | None = None  # With these, `vocabulary` only says what is known.
     impermissible: Impermissible = dataclasses.field(default_factory=Impermissible)
+    highlight: str = "evidence"  # The one that pages show first.
 
     def __getstate__(self) -> dict[str, Any]:
         # scikit-learn copies estimators between processes; compiled functions cannot go along.

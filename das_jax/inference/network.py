@@ -15,6 +15,7 @@ from das_jax.models.classifier import Classifier
 from das_jax.text import batches
 from das_jax.text.batches import Inputs
 
+_INTEGRATION_STEPS = 16
 _BATCH_TOKENS = 4096
 _BATCH_WORD_PIECES = 512  # BERT fills the cores with fewer, and padding costs it far more.
 
@@ -89,6 +90,27 @@ def _trace(module: Classifier, params: Any, batch: Padded, question: Question) -
     return Traced(output.logits, label, summary, output.shown(label).mean(-1), evidence)
 
 
+def _integrate(
+    module: Classifier, params: Any, batch: Padded, label: jax.Array
+) -> tuple[jax.Array, ...]:
+    vectors = module.bind({"params": params}).embed(batch.pieces)
+    direction = jax.nn.one_hot(label, module.labels) - 1 / module.labels
+
+    def scores(scaled: jax.Array) -> jax.Array:
+        output = module.bind({"params": params}).from_vectors(
+            scaled, batch.mask, None, batch.marked
+        )
+        return (output.logits * direction).sum(-1)
+
+    def at(share: jax.Array) -> tuple[jax.Array, jax.Array]:
+        values, pull_back = jax.vjp(scores, share * vectors)
+        return values, (pull_back(jnp.ones_like(values))[0] * vectors).sum(-1)
+
+    nodes, weights = np.polynomial.legendre.leggauss(_INTEGRATION_STEPS)
+    values, slopes = jax.lax.map(at, jnp.array([0, *(nodes + 1) / 2, 1]))
+    return values[-1] - values[0], slopes[-1], jnp.tensordot(weights / 2, slopes[1:-1], 1)
+
+
 @functools.lru_cache(maxsize=16)
 def _compiled(function: Callable[..., Any], module: Classifier) -> Callable[..., Any]:
     return jax.jit(functools.partial(function, module))
@@ -111,10 +133,12 @@ class Network:
 
     def trace(self, inputs: Inputs, question: Question) -> Traced:
         running = self._started(_trace, inputs, question)
-        by_position = np.zeros((2, len(inputs.pieces) + 1), np.float32)
-        for _, at, result in running:
-            by_position[0, at], by_position[1, at] = result.attention, result.evidence
-        return Traced(*_by_text(running, 3), *by_position[:, :-1])
+        return Traced(*_by_text(running, 3), *_by_position(running, inputs))
+
+    def integrate(self, inputs: Inputs, label: np.ndarray) -> list[np.ndarray]:
+        """Each score's change from zero vectors; gradient x input; integrated gradients."""
+        running = self._started(_integrate, inputs, label)
+        return [*_by_text(running, 1), *_by_position(running, inputs)]
 
     def _started(self, function: Callable[..., Any], inputs: Inputs, *by_text: Any) -> _Running:
         """Starts every batch before any result is waited for."""
@@ -133,6 +157,14 @@ def _by_text(running: _Running, count: int) -> list[np.ndarray]:
         for whole, part in zip(wholes, result, strict=False):
             whole[texts] = np.asarray(part)[: len(texts)]
     return wholes
+
+
+def _by_position(running: _Running, inputs: Inputs) -> np.ndarray:
+    """The last two parts of the batches' results, in the order of the positions."""
+    wholes = np.zeros((2, len(inputs.pieces) + 1), np.float32)
+    for _, at, result in running:
+        wholes[0, at], wholes[1, at] = result[-2:]
+    return wholes[:, :-1]
 
 
 def batched(inputs: Inputs) -> Iterator[tuple[batches.Slot, np.ndarray, Padded]]:

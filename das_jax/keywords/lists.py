@@ -52,14 +52,19 @@ def read_keywords(path: str, labels: Sequence[Any]) -> list[Keyword]:
     return keywords
 
 
-def read_words(path: str) -> tuple[str, ...]:
+def read_word_lines(path: str) -> list[tuple[str, ...]]:
     """One word or phrase a line, or several with commas or tabs between them."""
-    with files.open_text(files.existing(path)) as lines:
-        entries = (entry.strip() for line in lines for entry in _BETWEEN_WORDS.split(line))
-        words = tuple(dict.fromkeys(re.sub('^"(.*)"$', r"\1", entry) for entry in entries if entry))
-    if not words:
+    with files.open_text(files.existing(path)) as file:
+        split = ((entry.strip() for entry in _BETWEEN_WORDS.split(line)) for line in file)
+        lines = (tuple(re.sub('^"(.+)"$', r"\1", word) for word in line if word) for line in split)
+        found = list(dict.fromkeys(filter(None, lines)))
+    if not found:
         raise UserError(f"{path} lists no word. Write one word or phrase a line.")
-    return words
+    return found
+
+
+def read_words(path: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(word for line in read_word_lines(path) for word in line))
 
 
 def read_dictionary(path: str) -> list[tuple[str, int | None]]:

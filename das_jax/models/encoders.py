@@ -98,3 +98,5 @@ ENCODERS: dict[str, type[nn.Module]] = {
     "embedding": Embedding,
     "bert": Bert,
 }
+# Roughly a token's time in each encoder, as a multiple of the convolution's.
+TOKEN_COST = {"bilstm": 2, "transformer": 2, "bert": 50}

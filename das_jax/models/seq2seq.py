@@ -3,7 +3,7 @@
 Shapes: S source positions, T output steps, H the size of a GRU, V target words.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -129,7 +129,6 @@ def decode(bound: Seq2Seq, source: jax.Array, steps: int) -> tuple[jax.Array, ja
 
     rows, length = source.shape
     empty = jnp.zeros((rows, steps), jnp.int32), jnp.zeros((rows, steps, length))
-    start: tuple[jax.Array, ...]
-    start = (jnp.int32(0), first, jnp.full(rows, START), source[:, 0] == PADDING, *empty)
+    start: Any = (jnp.int32(0), first, jnp.full(rows, START), source[:, 0] == PADDING, *empty)
     output, attention = jax.lax.while_loop(lambda c: (c[0] < steps) & ~c[3].all(), step, start)[4:]
     return output, attention

@@ -20,7 +20,8 @@ def _axes() -> Any:
 
 def _address(axes: Any) -> str:
     image = io.BytesIO()
-    axes.legend(frameon=False)
+    if not axes.figure.legends:
+        axes.legend(frameon=False)
     axes.figure.savefig(image, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 
@@ -37,6 +38,20 @@ def learning_curve(
     axes.axvline(kept, color=_GREY, linestyle=":", label="epoch kept")
     axes.set_xlabel("epoch")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return _address(axes)
+
+
+def deletion_curves(by_ranking: Mapping[str, Any], measure: str) -> str:
+    axes = _axes()
+    styles = {"attention": ("#8e5bd8", "o-"), "evidence": (_BLUE, "s-"), "random": (_GREY, ":")}
+    others = iter([(_ORANGE, "v--"), ("#2e9467", "^--"), ("#3b4553", "x--")])
+    for name, found in by_ranking.items():
+        shares, falls = zip(*found[measure]["by_share"].items(), strict=True)
+        colour, style = styles.get(name) or next(others)
+        places = [f"{float(share):.0%}" for share in shares]
+        axes.plot(places, falls, style, color=colour, markersize=4, label=name.replace("_", " "))
+    axes.set(xlabel="top share of the tokens", ylabel="fall in probability")
+    axes.figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=8)
     return _address(axes)
 
 

@@ -44,6 +44,7 @@ def run_report(
     scores: Mapping[str, Any],
     statistics: Mapping[str, float],
     findings: Sequence[Finding],
+    audited: Mapping[str, Any],
 ) -> str:
     model, history = fitted.model, fitted.history
     doubted = [
@@ -91,6 +92,8 @@ def run_report(
         suspects=sorted(doubted, key=lambda suspect: -suspect.margin)[:_SUSPECTS],
         suspects_cover_train=fitted.second_opinion is not None,
         cards=shown,
+        audited=audited,
+        highlight=model.highlight,
     )
 
 

@@ -27,6 +27,16 @@ class Inputs(NamedTuple):
         homes, marked = (None if x is None else x[at] for x in (self.homes, self.marked))
         return Inputs(self.pieces[at], np.append(0, np.cumsum(lengths)), homes, marked)
 
+    def of_tokens(self, kept: np.ndarray, bounds: np.ndarray) -> "Inputs":
+        """New texts, of which text `i` has the tokens `kept[bounds[i]:bounds[i + 1]]`."""
+        at, homes = kept, None
+        if self.homes is not None:
+            first, last = (np.searchsorted(self.homes, kept + shift) for shift in (0, 1))
+            at, homes = ragged_range(first, last - first), np.repeat(range(len(kept)), last - first)
+            bounds = np.searchsorted(homes, bounds)
+        marked = None if self.marked is None else self.marked[at]
+        return Inputs(self.pieces.take(at, axis=0), bounds, homes, marked)
+
     def by_position(self, by_token: np.ndarray) -> np.ndarray:
         return by_token if self.homes is None else by_token[self.homes]
 

@@ -11,7 +11,7 @@ import regex
 from das_jax.data.rows import Spans
 from das_jax.text.tokens import Tokens, ragged_range
 
-_UNIT = regex.compile(r"\p{Han}|\P{Han}+")
+_UNIT = regex.compile(r"\p{Han}|\P{Han}[^'\p{Han}]*")
 
 
 class Passages(NamedTuple):
@@ -44,7 +44,7 @@ class Passages(NamedTuple):
 def find(tokens: Tokens, phrases: Tokens) -> tuple[Passages, np.ndarray]:
     """Every place where one of the `phrases` stands, and which one stands there.
 
-    "art" does not match in "party", but Chinese matches however the text was segmented.
+    "he" matches in "he's" and not in "the". Chinese matches however the text was segmented.
     """
     numbers: dict[str, int] = collections.defaultdict(itertools.count().__next__)
     units, places = _units(tokens, numbers)
@@ -67,8 +67,8 @@ def find(tokens: Tokens, phrases: Tokens) -> tuple[Passages, np.ndarray]:
 
 
 def _units(tokens: Tokens, numbers: dict[str, int]) -> tuple[np.ndarray, Passages]:
-    """The tokens, with each Chinese character apart: their numbers and their places."""
-    parts = [[word] if word.isascii() else _UNIT.findall(word) for word in tokens.words]
+    """The tokens, cut at apostrophes and Chinese characters: their numbers and their places."""
+    parts = [_UNIT.findall(word) for word in tokens.words]
     flat = list(itertools.chain.from_iterable(parts))
     counts = np.fromiter(map(len, parts), np.int32)
     sizes = np.fromiter(map(len, flat), np.int32)

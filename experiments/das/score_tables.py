@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import average_precision_score
 
+from das_jax.audit.measures import average_precision
 from das_jax.data import checks
 from das_jax.inference import results
-from das_jax.keywords import signal
+from das_jax.text.phrases import Passages
 from das_jax.text.tokens import Tokenizer
 from experiments import scoring, splits
 from experiments.das import settings
@@ -58,13 +58,8 @@ def plausibility(methods: Sequence[str], study: Study) -> Table | None:
         for model in study.models(method if method in methods else methods[0]):
             found = model.explain(texts, model.numbers_of(examples))
             weights = found.attention if method in methods else rng.random(len(found.attention))
-            marked = signal.with_rationales(np.zeros(len(weights), bool), found.tokens, spans)
-            by_text = (np.split(values, found.tokens.bounds[1:-1]) for values in (marked, weights))
-            precisions = [
-                average_precision_score(truth, ranking)
-                for truth, ranking in zip(*by_text, strict=True)
-                if truth.any()
-            ]
+            marked = Passages.of(spans).marks(found.tokens)
+            precisions = average_precision(weights, found.tokens, marked)
             each.append(100 * float(np.mean(precisions)))
         rows.append([method, len(each), Spread.of(each)])
     title = f"Plausibility on {len(precisions)} marked texts, {study.name}"

@@ -8,7 +8,7 @@ from das_jax.errors import UserError, reported
 from experiments import sweep
 from experiments.deception import figures, score_tables, settings
 from experiments.deception.settings import BILSTM, VECTORS
-from experiments.deception.study import Study
+from experiments.deception.study import Study, add_flags
 
 RESULTS = ("classification", "sequences", "figures")
 
@@ -17,11 +17,7 @@ def main(arguments: list[str] | None = None) -> None:
     tasks = [*settings.CLASSIFICATION, *settings.SEQUENCES]
     parser = sweep.parser(__doc__, tasks)
     parser.add_argument("results", nargs="+", choices=[*RESULTS, "all"])
-    parser.add_argument("--preset", default="small", choices=list(settings.PRESETS))
-    sweep.add_overrides(parser)
-    parser.add_argument("--seeds", type=int, default=3, help="For word vectors and the BiLSTM.")
-    parser.add_argument("--slow_seeds", type=int, default=1, help="For BERT and the sequences.")
-    parser.add_argument("--no_bert", action="store_true", help="Leave its rows out.")
+    add_flags(parser)
     flags = parser.parse_args(arguments)
     if unknown := set(flags.sets) - set(tasks):
         raise UserError(f"There is no task {unknown.pop()!r}. Choose from {', '.join(tasks)}.")

@@ -15,6 +15,14 @@ from experiments.deception import runs, settings
 from experiments.deception.settings import BERT, GRU, HONEST
 
 
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--preset", default="small", choices=list(settings.PRESETS))
+    sweep.add_overrides(parser)
+    parser.add_argument("--seeds", type=int, default=3, help="For word vectors and the BiLSTM.")
+    parser.add_argument("--slow_seeds", type=int, default=1, help="For BERT and the sequences.")
+    parser.add_argument("--no_bert", action="store_true", help="Leave its rows out.")
+
+
 @dataclasses.dataclass
 class Study:
     name: str
@@ -66,10 +74,7 @@ class Study:
         return range(self.flags.slow_seeds if model in (BERT, GRU) else self.flags.seeds)
 
     def finished(self, model: str, setting: str, seed: int) -> sweep.Done:
-        """Runs it first, if need be."""
-        job = self.job(model, setting, seed)
-        folder = sweep.folder_of(job, self.flags)
-        return sweep.Done(folder, sweep.remembered(folder, job.work, job.name))
+        return sweep.finished(self.job(model, setting, seed), self.flags)
 
     def results(self, model: str, setting: str) -> list[dict]:
         return [self.finished(model, setting, seed).result for seed in self.seeds(model)]

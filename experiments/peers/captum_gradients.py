@@ -1,11 +1,12 @@
-"""Captum's integrated gradients, on a PyTorch network of the default model's size."""
+"""Captum's attributions, on a PyTorch network of the default model's size."""
 
 import time
 
 import torch
-from captum.attr import LayerIntegratedGradients
+from captum.attr import FeatureAblation, LayerGradientXActivation, LayerIntegratedGradients
 from torch import nn
 
+from das_jax.audit.measures import SHARES
 from das_jax.text.tokens import Tokenizer
 
 
@@ -36,3 +37,33 @@ def texts_per_second(texts: list[str], labels: int, width: int) -> float:
     for ids in torch.from_numpy(tokens.ids).long().split(tokens.lengths.tolist()):
         gradients.attribute(ids[None], target=int(network(ids[None]).argmax()))
     return len(texts) / (time.perf_counter() - start)
+
+
+def audit_seconds(texts: list[str], labels: int, width: int, one_out: float) -> float:
+    """Six rankings and their deletion curves, extrapolated from every fifth text.
+
+    As in the product, integrated gradients take 16 steps, and a share `one_out` of the texts is
+    read once without each token.
+    """
+    tokens = Tokenizer()(texts[::5])
+    network = Network(len(tokens.words), labels, width).requires_grad_(False)
+    integrated = LayerIntegratedGradients(network, network.vectors)
+    slopes = LayerGradientXActivation(network, network.vectors)
+    start, tried = time.perf_counter(), round(one_out * len(tokens))
+    for row, ids in enumerate(torch.from_numpy(tokens.ids).long().split(tokens.lengths.tolist())):
+        target = int(network(ids[None]).argmax())
+        ranked = [torch.rand(len(ids)) for _ in range(3)]  # Attention, evidence and chance.
+        ranked.append(slopes.attribute(ids[None], target=target)[0].sum(-1))
+        ranked.append(integrated.attribute(ids[None], target=target, n_steps=16)[0].sum(-1))
+        if row < tried:
+            ablation = FeatureAblation(network)
+            ranked.append(
+                ablation.attribute(ids[None], target=target, perturbations_per_eval=32)[0]
+            )
+        order = torch.stack(ranked).argsort(dim=1, descending=True)
+        for share in SHARES:
+            top = max(1, round(share * len(ids)))
+            for kept in order[:, :top], order[:, top:]:
+                if kept.numel():
+                    network(ids[kept.sort().values]).softmax(1)
+    return (time.perf_counter() - start) * len(texts) / len(tokens)

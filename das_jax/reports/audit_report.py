@@ -1,0 +1,25 @@
+"""The page of `das-jax audit`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from das_jax.inference.model import Model
+from das_jax.reports import cards, plots, render
+
+
+def audit_report(model: Model, record: Mapping[str, Any], name: str) -> str:
+    titles = {
+        "comprehensiveness": "Top words deleted (higher is better)",
+        "sufficiency": "Only the top words kept (lower is better)",
+    }
+    figures = {t: plots.deletion_curves(record["faithfulness"], m) for m, t in titles.items()}
+    rows = [(case["text"], None, case["place"]) for case in record["cases"]]
+    shown = zip(record["cases"], cards.explain_as_cards(model, rows), strict=True)
+    return render(
+        "audit.html",
+        audit=record,
+        name=name,
+        figures=figures,
+        cases=list(shown),
+        highlight=model.highlight,
+    )

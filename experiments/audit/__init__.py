@@ -1,0 +1,1 @@
+"""Tests of the audit itself: its verdicts, its rankings beside others, and its speed."""
