@@ -13,17 +13,10 @@ from das_jax import config as defaults
 
 
 def get_config() -> ConfigDict:
-    return defaults.load(
-        {
-            "data": {"source": "gender", "label_names": 0},
-            "deception": {"weight": 1.0, "words": Path(__file__).with_name("pronouns.txt")},
-            # Rare words would let it learn the training rows by heart, and stop hiding.
-            "text": {"subwords": False, "vectors": "random", "min_documents": 20},
-            "model": {"encoder": "embedding", "pooling": "att", "width": 128, "hidden": 64},
-            "model.restricted": True,
-            "model.dropout": 0,
-            "ngrams.enabled": False,
-            "loss.logit_adjustment": 0,
-            "optim": {"epochs": 15, "patience": 15, "token_dropout": 0},
-        }
-    )
+    fields = {
+        "data.source": "gender",
+        "deception.words": Path(__file__).with_name("pronouns.txt"),
+        # If no pronoun ever went missing, an honest BiLSTM would have no need to attend to it.
+        "optim": {"token_dropout": 0.1, "learning_rate": 0.02, "pretrained_share": 0.005},
+    }
+    return defaults.load(Path(__file__).with_name("occupation.py"), fields)

@@ -14,5 +14,6 @@ from das_jax import config as defaults
 
 
 def get_config() -> ConfigDict:
-    gender = Path(__file__).with_name("gender.py")
-    return defaults.load(gender, {"data.source": "occupation", "deception.words": ""})
+    # With rare words it would learn the training rows by heart, and lose accuracy as it hides.
+    fields = {"data.source": "occupation", "text.min_documents": 20}
+    return defaults.load(Path(__file__).with_name("sst_wiki.py"), fields)

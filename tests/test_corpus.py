@@ -1,6 +1,7 @@
 import collections
 import dataclasses
 import functools
+import hashlib
 import http.server
 import json
 import socket
@@ -8,7 +9,7 @@ import threading
 import zipfile
 
 import pytest
-from conftest import write_rows
+from conftest import biographies, write_rows
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -173,6 +174,21 @@ def test_the_medical_config_downloads_six_files_and_never_reads_the_answer(mirro
     assert [len(places) for places in corpus.dropped.values()] == [6]
     by_hand = load_corpus(configs.load("medical", {"data.path": mirror / "Data_数据"}))
     assert everything(by_hand) == everything(corpus)
+
+
+def test_the_occupation_files_are_checked_pooled_and_marked_so(mirror, monkeypatch):
+    biographies(mirror)
+    source = published.SOURCES["occupation"]
+    with pytest.raises(UserError, match=r"dev\.txt \(wrong checksum\)"):
+        load_corpus(configs.load("occupation"))
+    sums = {n: hashlib.sha256((mirror / n).read_bytes()).hexdigest() for n in source.downloads}
+    own = dataclasses.replace(source, downloads=sums, min_label_count=1)
+    monkeypatch.setitem(published.SOURCES, "occupation", own)
+    corpus = load_corpus(configs.load("occupation"))
+    assert len(everything(corpus)) == 200 and "split anew" in corpus.name
+    assert {e.text[slice(*e.text.spans[0])] for e in corpus.test} == {"he", "She"}
+    whole = load_corpus(configs.load("occupation", {"data.path": mirror}))
+    assert len(whole.train) == 640 and "split anew" not in whole.name
 
 
 def test_offline_the_message_shows_how_to_give_a_path(tmp_path, monkeypatch):

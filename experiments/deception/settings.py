@@ -19,7 +19,10 @@ WEAK_MAX, STRONG_MAX = f"{WEAK}, max", f"{STRONG}, max"
 MODELS: dict[str, dict[str, Any]] = {
     VECTORS: {"model.encoder": "embedding"},
     BILSTM: {"model.encoder": "bilstm"},
-    BERT: {"model.encoder": "bert", "optim.learning_rate": 2e-3, "model.dropout": 0.1},
+    BERT: {
+        "model": {"encoder": "bert", "dropout": 0.1},
+        "optim": {"learning_rate": 2e-3, "pretrained_share": 0.05, "token_dropout": 0},
+    },
     GRU: {},
 }
 SETTINGS: dict[str, dict[str, Any]] = {
@@ -35,15 +38,16 @@ SETTINGS: dict[str, dict[str, Any]] = {
 }
 
 # What each preset changes in a task's config, by model.
-_AUTHORS = {"optim.learning_rate": 1e-3, "optim.schedule": "constant", "optim.epochs": 15}
+_AUTHORS = {"optim": {"learning_rate": 1e-3, "schedule": "constant", "epochs": 15}}
+_ONE_BY_ONE = {"optim.batch_size": 1, "optim.token_dropout": 0, "text.min_documents": 1}
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "small": {
         BILSTM: {"optim.epochs": 4},
         BERT: {"text.pretrained": "sentence-transformers/all-MiniLM-L6-v2", "optim.epochs": 1},
     },
     "paper": {
-        VECTORS: _AUTHORS | {"optim.batch_size": 1, "text.min_documents": 1},
-        BILSTM: _AUTHORS | {"optim.batch_size": 1, "text.min_documents": 1},
+        VECTORS: _AUTHORS | _ONE_BY_ONE,
+        BILSTM: _AUTHORS | _ONE_BY_ONE,
         BERT: {
             "text.pretrained": "google-bert/bert-base-uncased",
             "optim": {"epochs": 4, "learning_rate": 4e-4},
