@@ -166,7 +166,7 @@ def _rows(
     needed = own.removed or model.module.restricted
     if needed and own.blocks and not masks.block_file(table).is_file():
         raise UserError(f"This model reads each text's mask. Add {masks.block_file(table)}.")
-    if needed or measured:
+    if needed or (measured and (not own.column or masks.has_column(table, own.column))):
         return masks.masked_rows(table, columns, own.column, blocks=not own.words)
     return table
 

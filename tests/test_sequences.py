@@ -3,7 +3,7 @@ import json
 import jax
 import numpy as np
 import pytest
-from conftest import HOSTILE, write_lines
+from conftest import HOSTILE, ROOT, write_lines
 from ml_collections import FrozenConfigDict
 from numpy.testing import assert_allclose
 
@@ -94,6 +94,14 @@ def test_a_run_copies_without_looking_and_is_stored_whole(tmp_path):
     assert model.translate(["t3 t1 t4"])[0].words == ["t3", "t1", "t4"]
     with pytest.raises(UserError, match="holds a sequence model"):
         folder.load(path)
+
+
+def test_the_stored_sequence_model_gives_its_answer():
+    path = ROOT / "tests/stored/format-2/sequences"
+    expected = json.loads((path / "expected.json").read_bytes())
+    (found,) = folder.load_translator(path).translate([expected["text"]])
+    assert found.words == expected["words"]
+    assert_allclose(found.attention, expected["attention"], atol=1e-4)
 
 
 def test_the_report_shows_users_words_as_text(tmp_path, page):

@@ -33,13 +33,17 @@ def block_file(table: Table) -> Path:
     return table.path.parent / f"{table.path.name}.block"
 
 
+def has_column(table: Table, column: str) -> bool:
+    return any(plain(name) == plain(column) for row in table for name in row.cells)
+
+
 def masked_rows(table: Table, columns: Columns, column: str, blocks: bool) -> Iterable[Row]:
     """The rows with their impermissible spans: from `column`, or else from any .block file."""
     if column:
-        if not any(plain(name) == plain(column) for row in table for name in row.cells):
+        if not has_column(table, column):
             raise UserError(
                 f"{table.path} has no column {column!r} of impermissible spans; its columns are "
-                f"{listing(table.columns)}. Add it, or correct deception.column."
+                f"{listing(table.columns)}. Add it, under the name in deception.column."
             )
         return (r._replace(spans=spans_in(r, column, len(columns.text_of(r)))) for r in table)
     return _blocked(table, columns) if blocks and block_file(table).is_file() else table
