@@ -51,8 +51,8 @@ def test_removal_keeps_offsets_and_leaves_no_listed_word(parts):
 
 
 def test_a_word_list_as_people_save_it(tmp_path):
-    (tmp_path / "w.txt").write_text('he, she\r\n\r\n"new york"\t1,000\n他，她\nhe\n', "utf-16")
-    assert read_words(tmp_path / "w.txt") == ("he", "she", "new york", "1,000", "他", "她")
+    (tmp_path / "w.txt").write_text('he, she\r\n\r\n"York, N.Y."\t1,000\n他，她\nhe\n', "utf-16")
+    assert read_words(tmp_path / "w.txt") == ("he", "she", "York, N.Y.", "1,000", "他", "她")
     (tmp_path / "w.txt").write_text("\n")
     with pytest.raises(UserError, match="lists no word"):
         read_words(tmp_path / "w.txt")

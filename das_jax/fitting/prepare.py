@@ -105,7 +105,7 @@ def find_impermissible(
     if not words:
         return found, []
     matched = set(phrases.find(tokenizer(texts), tokenizer(words))[1].tolist())
-    if not matched and not deception.remove:
+    if not matched:
         raise UserError(
             f"No entry of {deception.words} stands in a training text. Check that it is plain "
             "text with one word or phrase a line, and belongs to this data."

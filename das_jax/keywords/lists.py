@@ -14,7 +14,8 @@ from das_jax.errors import UserError, did_you_mean, listing
 from das_jax.keywords import Keyword
 
 _DICTIONARY_LINE = re.compile(r"(.+?)(?:\s+(\d+))?(?:\s+[a-z]+)?")  # Word, frequency, tag.
-_BETWEEN_WORDS = re.compile(r"[\t;；，、]|,(?!\d{3})")  # 1,000 is one entry.
+# In quotes, as a spreadsheet saves a cell with a comma, or up to a separator. 1,000 is one entry.
+_ENTRY = re.compile(r'\s*"((?:[^"]|"")*)"|((?:[^\t,;；，、]|(?<=\d),(?=\d{3}\b))+)')
 
 
 def write_keywords(path: Path, keywords: Sequence[Keyword]) -> None:
@@ -55,8 +56,11 @@ def read_keywords(path: str, labels: Sequence[Any]) -> list[Keyword]:
 def read_word_lines(path: str) -> list[tuple[str, ...]]:
     """One word or phrase a line, or several with commas or tabs between them."""
     with files.open_text(files.existing(path)) as file:
-        split = ((entry.strip() for entry in _BETWEEN_WORDS.split(line)) for line in file)
-        lines = (tuple(re.sub('^"(.+)"$', r"\1", word) for word in line if word) for line in split)
+        split = (
+            ((quoted.replace('""', '"') or bare).strip() for quoted, bare in _ENTRY.findall(line))
+            for line in file
+        )
+        lines = (tuple(filter(None, entries)) for entries in split)
         found = list(dict.fromkeys(filter(None, lines)))
     if not found:
         raise UserError(f"{path} lists no word. Write one word or phrase a line.")
