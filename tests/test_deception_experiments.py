@@ -5,7 +5,10 @@ import json
 import pytest
 from conftest import HOSTILE, TINY_BERT, biographies, demo_rows, read_table, write_rows
 
+from das_jax.data.corpus import Corpus
+from das_jax.data.examples import Example
 from experiments.audit import __main__ as audit
+from experiments.audit import subjects
 from experiments.deception import __main__ as deception
 from experiments.deception import settings
 from experiments.rating import __main__ as rating
@@ -68,6 +71,16 @@ def test_the_audits_verdicts_agree_with_the_truth(table, root):
     rows = read_table(root / "out/audit-verdicts-by-model.csv")
     assert {row["Truth"] for row in rows} == {"not_used", "used_and_shown", "used_but_hidden"}
     assert sum(row["Truth"] == row["Verdict"] for row in rows) >= len(rows) - 2
+
+
+def test_a_planted_town_decides_the_commonest_labels():
+    rows = [Example("甲，乙。", label) for label in "aaaabbbccde"] * 9
+    planted = subjects.planted(Corpus("c", rows, rows[:9], rows[:9]))
+    for text, label, *_ in planted.train:
+        (town,) = (town for town in subjects.TOWNS if town in text)
+        assert text.replace(f"在{town}，", "") == "甲，乙。"
+        assert label == (label[0] if label[0] in "de" else f"{label[0]} {town}")
+    assert len(planted.labels) == 8
 
 
 def test_the_rankings_table(root):

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 
-from das_jax.data.sequences import Pairs
+from das_jax.data.sequences import Pair, Pairs, tokens_of
 from das_jax.inference import folder
 from experiments.deception.settings import GRU, HONEST, STRONG, VECTORS, WEAK
 from experiments.deception.study import Study
@@ -22,16 +23,19 @@ _ENGLISH = "A young woman is reading a book in the park ."  # Made up, so that i
 
 
 def heat_maps(studies: Sequence[Study], path: Path) -> None:
-    """One row a task: the same input under each model of `MAPS`."""
+    """One row a task: the same input under each model of `MAPS`, with known links outlined."""
     figure = Figure(figsize=(10, 3.1 * len(studies)), layout="constrained")
     panels = figure.subplots(len(studies), len(MAPS), squeeze=False)
     for row, study in zip(panels, studies, strict=True):
-        text = _ENGLISH
+        pair = Pair(tokens_of(_ENGLISH), (), ())
         if isinstance(study.data, Pairs) and study.data.generated:
-            text = " ".join(max(study.data.test, key=lambda pair: len(pair.source)).source)
+            pair = max(study.data.test, key=lambda each: len(each.source))
+        text = " ".join(pair.source)
         for axes, (title, run) in zip(row, MAPS.items(), strict=True):
             (found,) = folder.load_translator(study.finished(*run).folder).translate([text])
             image = axes.imshow(found.attention, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+            for place, step in pair.links:
+                axes.add_patch(Rectangle((place + 0.5, step - 0.5), 1, 1, fill=False, color="C1"))
             inputs, outputs = ["<s>", *text.split(), "</s>"], [*found.words, "</s>"]
             plain = {"fontsize": 7, "parse_math": False}
             axes.set_xticks(range(len(inputs)), inputs, rotation=90, **plain)

@@ -25,7 +25,9 @@ _SINGLE_TEXTS = 300  # A sample is enough at the authors' batch size.
 
 def job(path: Path) -> sweep.Job:
     """With no such folder, the data is downloaded."""
-    config = configs.load("gender", {"data.path": path if path.is_dir() else ""})
+    # Without token dropout, so that both read the same tokens.
+    fields = {"data.path": path if path.is_dir() else "", "optim.token_dropout": 0}
+    config = configs.load("gender", fields)
     corpus = load_corpus(config)
     key = ["speed", cells.key(corpus, config)]
     return sweep.Job("gender: speed", key, lambda _: table(corpus, config))
