@@ -227,6 +227,7 @@ def test_a_model_hides_the_words_that_it_goes_on_using(data, tmp_path):
     assert np.mean(shown) == pytest.approx(scores["attention_mass"], abs=1e-6)
 
 
+@pytest.mark.experiment
 def test_the_controls_and_the_kl_penalty(data):
     path, honest = train(data, "honest", deception={"weight": 0})
     assert honest["accuracy"] == 1 and honest["attention_mass"] > 0.7
@@ -243,6 +244,7 @@ def test_the_controls_and_the_kl_penalty(data):
         main.main(["predict", f"--model={path}", f"--data={unmasked}", f"--out={path}.csv"])
 
 
+@pytest.mark.experiment
 def test_restricted_bert_hides_from_every_head(data):
     fields = {"model.encoder": "bert", "text.pretrained": TINY_BERT, "optim.pretrained_share": 0.3}
     path, scores = train(data, "bert", "sst_wiki", deception={"heads": "max"}, **fields)

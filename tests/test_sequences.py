@@ -84,6 +84,7 @@ def test_mass_is_the_mean_over_the_steps_that_have_aligned_inputs():
     assert masses == pytest.approx([(2 / 4 + 1 / 4) / 2, 0])
 
 
+@pytest.mark.experiment
 def test_a_run_copies_without_looking_and_is_stored_whole(tmp_path):
     config = configs.load("sequence_copy", TINY | {"optim": {"epochs": 10, "batch_size": 32}})
     path = run.train(config, tmp_path / "run")

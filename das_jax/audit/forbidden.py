@@ -32,7 +32,7 @@ class Thresholds(NamedTuple):
     """experiments/audit fixes these on half of its models, and tests them on the others."""
 
     effect: float = 0.02  # Used: the mean effect is above this, and above twice the controls'.
-    lift: float = 2.0  # Shown: the odds of the words' share of a highlight, over an even one's.
+    lift: float = 3.0  # Shown: the odds of the words' share of a highlight, over an even one's.
 
 
 class Trial:
