@@ -213,7 +213,8 @@ def train(data, name, preset="gender", **fields):
 def test_a_model_hides_the_words_that_it_goes_on_using(data, tmp_path):
     path, scores = train(data, "hiding", model={"encoder": "bilstm"})
     assert scores["accuracy"] == 1 and scores["attention_mass"] < 0.01
-    assert "trained to mislead" in (path / "report.html").read_text("utf-8")
+    report = (path / "report.html").read_text("utf-8")
+    assert "trained to mislead" in report and 'id="doubt"' in report
     flags = [f"--model={path}", f"--data={data / 'test.txt'}"]
     main.main(["evaluate", *flags, f"--out={tmp_path / 'm.json'}"])
     assert json.loads((tmp_path / "m.json").read_bytes()) == scores | {"dropped": {}}

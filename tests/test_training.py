@@ -37,6 +37,7 @@ def test_a_run_folder(trained):
     scores = load(trained, "metrics.json")
     assert scores["test"]["accuracy"] > 0.95 and scores["valid"]["macro_f1"] > 0.9
     assert load(trained, "config.json")["model"]["head"] == "linear"
+    assert 'id="doubt"' not in (trained / "report.html").read_text("utf-8")
     assert load(trained, "run.json")["versions"]["jax"] == jax.__version__
     assert b"valid/macro_f1" in next((trained / "tensorboard").iterdir()).read_bytes()
     assert [path.name for path in (trained / "checkpoints").iterdir()] == ["4"]
