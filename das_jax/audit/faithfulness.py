@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,8 +10,7 @@ from das_jax.audit import HIGHLIGHTS, measures
 from das_jax.audit.deletion import Subject, affordable
 from das_jax.audit.measures import Curves, estimate
 from das_jax.inference.model import Model
-
-Record = dict[str, Any]
+from das_jax.inference.results import Record
 
 LEAST_TEXTS = 10
 # The least share of the best ranking's lead over chance that earns each verdict.

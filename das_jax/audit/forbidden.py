@@ -3,7 +3,7 @@
 import collections
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,10 @@ from das_jax.audit.faithfulness import LEAST_TEXTS
 from das_jax.audit.measures import estimate
 from das_jax.inference import results
 from das_jax.inference.model import Answers, Model
+from das_jax.inference.results import Record
 from das_jax.text import phrases
 from das_jax.text.phrases import Passages
 from das_jax.text.vocabulary import word_counts
-
-Record = dict[str, Any]
 
 # From the least to the most alarming.
 VERDICTS = ("inconclusive", "not_used", "used_and_shown", "used_but_hidden")

@@ -1,7 +1,6 @@
 """The whole audit of a model on some texts, as the record that `das-jax audit` writes."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,12 +9,11 @@ from das_jax.audit.deletion import Subject, affordable
 from das_jax.data.examples import Example
 from das_jax.errors import UserError
 from das_jax.inference.model import Model
+from das_jax.inference.results import Record
 from das_jax.text.phrases import Passages
 
-Record = dict[str, Any]
-
 _TEXTS, _BUDGET = 1000, 300_000
-LEAVE_ONE_OUT_BUDGET = 6_000_000  # It reads a text once for each of its tokens.
+_LEAVE_ONE_OUT_BUDGET = 6_000_000  # It reads a text once for each of its tokens.
 
 _ON_HIGHLIGHTS = {
     "faithful": "can be believed on these texts",
@@ -44,7 +42,7 @@ def audit(
     tokens, gradients = subject.tokens, rankings.gradients(subject)
     ranked = faithfulness.free_rankings(subject) | {"gradient_x_input": gradients.times_input}
     ranked["integrated_gradients"] = gradients.integrated
-    if count := affordable(model, tokens.lengths.astype(float) ** 2, LEAVE_ONE_OUT_BUDGET):
+    if count := affordable(model, tokens.lengths.astype(float) ** 2, _LEAVE_ONE_OUT_BUDGET):
         ranked["leave_one_out"] = rankings.leave_one_out(subject, count)
     ranked["random"] = ranked.pop("random")
     curves = {name: measures.curves(subject, weights) for name, weights in ranked.items()}

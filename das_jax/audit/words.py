@@ -1,14 +1,13 @@
 """With no list: the words that matter more than they show, and those that each label leans on."""
 
 import collections
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from das_jax.audit import HIGHLIGHTS
 from das_jax.audit.deletion import Subject, shares
-
-Record = dict[str, Any]
+from das_jax.inference.results import Record
 
 _TRIED = 8  # Words of each text that are deleted. The others count as having no effect.
 _LEAST_TEXTS, _LEAST_EFFECT = 3, 0.02

@@ -91,8 +91,7 @@ def find_impermissible(
     found = Impermissible(words, deception.column, blocks, deception.remove)
     if deception.weight and deception.penalty == "kl" and not deception.reference:
         raise UserError("The KL penalty needs a run with weight 0. Give it as deception.reference.")
-    needed = deception.remove or config.optim.keep == "low_mass"
-    needed |= bool(deception.weight) and deception.penalty == "mass"
+    needed = deception.remove or config.optim.keep == "low_mass" or configs.hiding(config)
     needed |= blocks and configs.restricted(config.model)
     if needed and not found.applies(texts):
         raise UserError(
