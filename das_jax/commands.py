@@ -11,14 +11,15 @@ from ml_collections import ConfigDict
 
 from das_jax import config as configs
 from das_jax import files, limits, runtime, workdir
-from das_jax.data import masks, tables, writers
+from das_jax.data import layout, masks, spool, tables, writers
 from das_jax.data.columns import Columns, find_columns
-from das_jax.data.corpus import check_size, hints_of, load_corpus
-from das_jax.data.examples import Dropped, Example, read_examples, respell, usual_spellings
+from das_jax.data.corpus import hints_of, load_corpus
+from das_jax.data.examples import Dropped, Example, read_examples, respelled
 from das_jax.data.rows import Row
 from das_jax.errors import UserError, listing
-from das_jax.inference import folder, results
+from das_jax.inference import folder, results, scoring
 from das_jax.inference.model import Model
+from das_jax.store import TEMPORARY
 
 
 def evaluate(config: ConfigDict, model_path: str, out: Path | None = None) -> None:
@@ -26,16 +27,15 @@ def evaluate(config: ConfigDict, model_path: str, out: Path | None = None) -> No
         _check_out(out, [".json"], config.data.path)
     model, table, columns = _open(config, model_path, need_label=True)
     dropped: Dropped = {}
-    examples = read_examples(_rows(model, table, columns, measured=True), columns, dropped)
+    read = read_examples(_rows(model, table, columns, measured=True), columns, dropped)
+    examples = respelled(spool.opened(TEMPORARY.entry("examples", lambda: spool.written(read))))
     if not examples:
         raise UserError(f"{table.path} has no row with a text and one label. Check --label_column.")
-    examples = respell(examples, usual_spellings(example.label for example in examples))
-    answers = results.predict_all(model, [example.text for example in examples])
-    scores = results.evaluate(model, examples, answers)
+    scores = scoring.evaluate(model, examples)
     scores["dropped"] = {reason: len(places) for reason, places in dropped.items()}
     if out:
         files.write_json(out, scores)
-    print(results.summary(scores))
+    print(scoring.summary(scores))
     for reason, places in dropped.items():
         print(f"Rows dropped ({reason}): {len(places):,}. First: {places[0]}")
     if scores["unseen_labels"]:
@@ -88,7 +88,7 @@ def audit(
     failing = set() if fail_on is None else _failing_verdicts(fail_on, forbid)
     lines = read_word_lines(forbid) if forbid else []
     model, table, columns = _open(config, model_path)
-    check_size(str(table.path), [table.path])
+    layout.check_size(str(table.path), [table.path], limits.HELD_BYTES)
     described = ((row, columns.text_of(row)) for row in _rows(model, table, columns))
     examples = [
         Example(text, "", _place(row, table), masks.spans_in(row, "rationale", len(text)))
@@ -124,14 +124,16 @@ def keywords(config: ConfigDict, out: Path) -> None:
     from das_jax.fitting.prepare import make_tokenizer
     from das_jax.keywords import select
     from das_jax.keywords.lists import write_keywords
+    from das_jax.text.impermissible import Impermissible
+    from das_jax.text.segments import segment
 
     _check_out(out, writers.WRITERS, config.data.path, config.keywords.file, config.text.dictionary)
     if out.exists():  # Unlike predictions, a list that an expert has edited cannot be made again.
         raise UserError(f"{out} exists and may hold edits. Choose another --out, or remove it.")
     corpus = load_corpus(config)
     config = configs.resolve(config, len(corpus.train))
-    tokens = make_tokenizer(config)([example.text for example in corpus.train])
-    found = select(tokens.cut(config.text.max_tokens), corpus.train, config)
+    settings = make_tokenizer(config), config.text.max_tokens, Impermissible()
+    found = select(segment(corpus.train, *settings, TEMPORARY).tokens, corpus.train, config)
     write_keywords(out, found)
     print(f"Wrote {len(found):,} keywords to {out}. Edit them, then train with --keywords={out}.")
 
@@ -164,8 +166,8 @@ def _rows(
     """With their masks, where those change the answers or are to be `measured`."""
     own = model.impermissible
     needed = own.removed or model.module.restricted
-    if needed and own.blocks and not masks.block_file(table).is_file():
-        raise UserError(f"This model reads each text's mask. Add {masks.block_file(table)}.")
+    if needed and own.blocks and not masks.block_file(table.path).is_file():
+        raise UserError(f"This model reads each text's mask. Add {masks.block_file(table.path)}.")
     if needed or (measured and (not own.column or masks.has_column(table, own.column))):
         return masks.masked_rows(table, columns, own.column, blocks=not own.words)
     return table

@@ -88,20 +88,20 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
         given = getattr(y, "dtype", None)
         dtype = given if isinstance(given, np.dtype) and given.kind in "biuf" else None
         model = fit(corpus, prepare(corpus, config)).model
-        return self._use(with_best_highlight(model, [e.text for e in corpus.valid])[0], dtype)
+        return self._use(with_best_highlight(model, corpus.valid.texts)[0], dtype)
 
     def predict(self, X: Iterable[Any]) -> np.ndarray:
         """The best label of every text, also of those that `abstains` marks."""
-        best = results.predict_all(self._model, _texts(X)).best
+        best = self._answers(X, "best")
         return self.classes_[best]
 
     def predict_proba(self, X: Iterable[Any]) -> np.ndarray:
         """Calibrated probabilities, with columns in the order of `classes_`."""
-        return results.predict_all(self._model, _texts(X)).probabilities
+        return self._answers(X, "probabilities")
 
     def abstains(self, X: Iterable[Any]) -> np.ndarray:
         """True for each text that a person should decide."""
-        return results.predict_all(self._model, _texts(X)).abstain
+        return self._answers(X, "abstain")
 
     def explain(
         self, X: Iterable[Any], label: Any = None, against: Any = None, top_k: int = 1
@@ -126,6 +126,14 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         return cls()._use(folder.load(Path(path)))
+
+    def _answers(self, X: Iterable[Any], field: str) -> np.ndarray:
+        """Only that field is kept, as others have a value for every text and label."""
+
+        def work(texts: list[str]) -> np.ndarray:
+            return getattr(self._model.predict(texts), field)
+
+        return np.concatenate(list(results.in_chunks(work, _texts(X), len)) or [work([])])
 
     def _use(self, model: Model, dtype: np.dtype | None = None) -> Self:
         labels = [float(x) if isinstance(x, Decimal) else x for x in model.labels]

@@ -155,6 +155,15 @@ FIELDS = {
     "optim.token_dropout": Field(
         float, "The share of tokens deleted in training. By encoder.", high=0.95
     ),
+    "optim.precision": Field(
+        "float32",
+        "Of the encoder in training. Weights, losses and prediction are always float32.",
+        ("float32", "bfloat16"),
+    ),
+    "optim.micro_batches": Field(
+        1, "A device takes its share of a batch in this many parts, to save memory.", low=1
+    ),
+    "optim.save_minutes": Field(5.0, "Between checkpoints, besides one after each epoch."),
     "abstain.target_accuracy": Field(
         0.95, "The accuracy that answered rows must be shown to reach.", low=0.01, high=0.9999
     ),

@@ -1,12 +1,13 @@
 """Reading text in any encoding, and writing so that nothing is left half written."""
 
 import contextlib
+import hashlib
 import itertools
 import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, TextIO
@@ -39,6 +40,11 @@ def existing(path: str | Path) -> Path:
             f"{path} does not exist. Check the path; the current folder is {Path.cwd()}."
         )
     return path
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextlib.contextmanager
@@ -82,8 +88,19 @@ def atomic(path: Path) -> Iterator[Path]:
             shutil.copymode(path, draft)
         draft.replace(path)
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.unlink(missing_ok=True)
+        _remove(draft)
+
+
+def remove_drafts(folder: Path, names: Iterable[str]) -> None:
+    """Those that a killed process left of these names. Nothing else may be writing them."""
+    for name in names:
+        for draft in folder.glob(f".{'[0-9a-f]' * 8}-{name}"):
+            _remove(draft)
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    path.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str, mode: int = 0o666) -> None:

@@ -1,6 +1,7 @@
 """The command line: `das-jax` and `python -m das_jax.main`. It only parses and calls."""
 
 import gc
+import os
 import sys
 import textwrap
 from pathlib import Path
@@ -39,6 +40,10 @@ FLAGS = {
     ),
     "config": Flag("NAME_OR_FILE", "A preset, such as demo, legal or medical, or a .py file."),
     "workdir": Flag("DIR", "The run folder; by default a new one under runs/."),
+    "store": Flag("DIR", "Keep the prepared tokens here, for other runs on the same data."),
+    "coordinator": Flag("HOST:PORT", "Process 0's address, or auto under Slurm or on Cloud TPU."),
+    "processes": Flag("N", "How many processes train together."),
+    "process_id": Flag("I", "This one's number, from 0."),
     "model": Flag("DIR", "A run folder, or its model/."),
     "out": Flag("FILE", "Where to write; its ending chooses the format."),
     "top_k": Flag("K", "Also give the runners-up, to rank K."),
@@ -50,12 +55,16 @@ FLAGS = {
     "port": Flag("N", "The port; 8000 by default."),
     "host": Flag("ADDRESS", "The address to listen on; 127.0.0.1 by default."),
 }
+_LEAST = {"top_k": 1, "rows": 1, "port": 0, "processes": 1, "process_id": 0}  # The whole numbers.
 _FILE = ("text_column", "label_column", "encoding")
 COMMANDS = {
     "train": Command(
         "Train a model, and write it with its metrics and a report (the default command).",
         (),
-        ("data", "workdir", "config", *_FILE, "keywords", "dictionary", "keep_examples", "forbid"),
+        (
+            *("data", "workdir", "config", *_FILE, "keywords", "dictionary", "keep_examples"),
+            *("forbid", "store", "coordinator", "processes", "process_id"),
+        ),
     ),
     "evaluate": Command(
         "Score a model on labelled texts (.json).", ("model", "data"), ("out", *_FILE)
@@ -128,8 +137,8 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any], dict[str, Any]]:
     fields |= {name: flag.field for name, flag in FLAGS.items() if flag.field}
     for name in FLAGS | fields:
         kind = configs.FIELDS[fields[name]].type if name in fields else str
-        if name in ("top_k", "rows", "port"):
-            flags.DEFINE_integer(name, None, name, int(name != "port"), 65535, flag_values=values)
+        if name in _LEAST:
+            flags.DEFINE_integer(name, None, name, _LEAST[name], 65535, flag_values=values)
         else:
             define: Any = {bool: flags.DEFINE_bool, tuple: flags.DEFINE_multi_string}
             define.get(kind, flags.DEFINE_string)(name, None, name, flag_values=values)
@@ -184,14 +193,17 @@ def main(arguments: list[str]) -> None:
     if command == "train" and "forbid" in options:
         overrides |= {"deception": {"words": options["forbid"], "remove": True, "weight": 0}}
     config = configs.load(preset, overrides)
-    for name in options.keys() & {"out", "workdir"}:
+    for name in options.keys() & {"out", "workdir", "store"}:
         options[name] = Path(options[name]).expanduser()
 
     # Each command imports what it needs, and no more.
     if command == "train":
+        from das_jax import hosts
         from das_jax.run import train
 
-        train(config, options.get("workdir"), Path(preset or config.data.path).stem or "run")
+        joined = hosts.join(*map(options.get, ("coordinator", "processes", "process_id")))
+        name = Path(preset or config.data.path).stem or "run"
+        train(config, options.get("workdir"), name, store=options.get("store"), hosts=joined)
     elif command == "serve":
         from das_jax.server import serve
 
@@ -208,8 +220,15 @@ def run() -> None:
     gc.set_threshold(100_000)  # Imports and rows make millions of objects, and hardly any cycles.
     for stream in sys.stdout, sys.stderr:  # A Chinese label must not stop a run on any console.
         stream.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
-    with reported():
-        main(sys.argv[1:])
+    try:
+        with reported():
+            main(sys.argv[1:])
+    except SystemExit as end:
+        if isinstance(end.code, str):
+            print(end.code, file=sys.stderr)
+        # Python would wait for the SVM's thread, and JAX for processes that may be gone.
+        sys.stdout.flush()
+        os._exit(end.code if isinstance(end.code, int) else 1)
 
 
 if __name__ == "__main__":

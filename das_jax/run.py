@@ -1,9 +1,8 @@
 """`das-jax train`: from a config to a finished run folder."""
 
-import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -12,73 +11,153 @@ from das_jax import config as configs
 from das_jax import files, sequence_run, workdir
 from das_jax.data import checks
 from das_jax.data.corpus import Corpus, load_corpus
+from das_jax.fields import SEQUENCE_SOURCES
 from das_jax.fitting.prepare import Prepared, prepare
+from das_jax.hosts import ALONE, Hosts
+from das_jax.store import Store
+from das_jax.text.impermissible import Impermissible
+from das_jax.text.segments import segment
 from das_jax.training.selection import fell_short
+
+if TYPE_CHECKING:
+    from das_jax.fitting.fit import Fitted
+
+Say = Callable[[str], Any]
+Scores = dict[str, Any]  # By split.
 
 
 def train(
-    config: ConfigDict, path: Path | None, name: str = "run", say: Callable[[str], Any] = print
+    config: ConfigDict,
+    path: Path | None,
+    name: str = "run",
+    say: Say = print,
+    store: Path | None = None,
+    hosts: Hosts = ALONE,
 ) -> Path:
-    """Trains in the folder `path`, or in one under runs/ that is called after `name`."""
-    if path:
-        workdir.check_free(path)
-    if config.data.source in configs.SEQUENCE_SOURCES:
-        return sequence_run.train(config, path, name, say)
-    corpus = load_corpus(config)
-    prepared = prepare(corpus, config)
-    config, fingerprint = prepared.config, _fingerprint(corpus, prepared)
-    path = path or workdir.first_free(name, config, fingerprint)
-    statistics, findings = _look_at(corpus, prepared)
+    """Trains in the folder `path`, or in one under runs/ that is called after `name`.
 
+    What is prepared stays in the folder `store` for other runs; without one, until this run ends.
+    """
+    with hosts.together(), workdir.RunFolder(path, name, hosts) as held:
+        if config.data.source in SEQUENCE_SOURCES:
+            return sequence_run.train(config, held, say, hosts)
+        kept = held.store(store)
+
+        def read() -> tuple[Corpus, Prepared]:
+            corpus = load_corpus(config, kept)
+            return corpus, prepare(corpus, config, kept)
+
+        corpus, prepared = hosts.in_turn(read)
+        path = held.begin(prepared.config, prepared.fingerprint)
+        if hosts.leads:
+            _lead(corpus, prepared, path, kept, say, hosts)
+        else:
+            from das_jax.fitting.fit import assist
+
+            assist(corpus, prepared, path, hosts)
+            if with_all_words := _with_all_words(corpus, prepared, path, kept, hosts):
+                assist(corpus, *with_all_words, hosts)
+    return path
+
+
+def _lead(
+    corpus: Corpus, prepared: Prepared, path: Path, store: Store, say: Say, hosts: Hosts
+) -> None:
     # After the input is known to be good, so that a mistake in it is answered at once.
     from das_jax.audit.faithfulness import with_best_highlight
     from das_jax.fitting.fit import fit
-    from das_jax.inference import folder, results
+    from das_jax.inference import folder
     from das_jax.reports.run_report import run_report
-    from das_jax.training import devices
 
-    with workdir.claim(path, config, fingerprint, devices.count()):
-        say(
-            f"Data: {corpus.name}. {statistics['samples']:,} samples (train {len(corpus.train):,}, "
-            f"valid {len(corpus.valid):,}, test {len(corpus.test):,}), {statistics['labels']} "
-            f"labels, Gini {statistics['gini']:.2f}, {statistics['mean_tokens']:.1f} mean tokens."
-        )
-        if columns := corpus.columns:
-            say(f"  Text: {' + '.join(columns.texts)}. Label: {columns.label}.")
-        for finding in findings:
-            say(f"  {finding.message}: {finding.count:,}. First: {finding.details[0][:160]}")
-        data = {
-            **statistics,
-            "generated": corpus.generated,
-            "findings": [f._asdict() for f in findings],
-        }
-        files.write_json(path / "data.json", data, workdir.PRIVATE)
+    statistics, findings = _look_at(corpus, prepared)
+    _say_data(corpus, statistics, findings, say)
+    listed = [finding._asdict() for finding in findings]
+    data = {**statistics, "generated": corpus.generated, "findings": listed}
+    files.write_json(path / "data.json", data, workdir.PRIVATE)
 
-        fitted = fit(corpus, prepared, path)
-        model, audited = with_best_highlight(fitted.model, [e.text for e in corpus.valid])
-        answers = {"valid": fitted.valid_answers} if corpus.valid else {}
-        if corpus.test:
-            answers["test"] = results.predict_all(model, [example.text for example in corpus.test])
-        scores: dict[str, Any] = {"valid": None, "test": None}
-        scores |= {n: results.evaluate(model, corpus.splits[n], a) for n, a in answers.items()}
-        if model.impermissible.removed and answers:
-            say("Training once more with the removed words, to measure what removing them costs.")
-            for split, found in _scores_with_all_words(corpus, config).items():
-                scores[split]["with_removed_words"] = found
-        fitted = fitted._replace(model=model)
-        report = run_report(corpus, config, fitted, answers, scores, statistics, findings, audited)
-        folder.save(model, path / "model")
-        workdir.finish(path, fitted.history, report, scores)
+    fitted = fit(corpus, prepared, path, hosts)
+    model, audited = with_best_highlight(fitted.model, corpus.valid.texts)
+    fitted = fitted._replace(model=model)
+    answers, scores = _scored(corpus, fitted)
+    if with_all_words := _with_all_words(corpus, prepared, path, store, hosts):
+        say("Training once more with the removed words, to measure what removing them costs.")
+        for split, found in _scored(corpus, fit(corpus, *with_all_words, hosts))[1].items():
+            names = "accuracy", "macro_f1", "tail_f1"
+            scores[split]["with_removed_words"] = {name: found[name] for name in names}
+    config = prepared.config
+    report = run_report(corpus, config, fitted, answers, scores, statistics, findings, audited)
+    folder.save(model, path / "model")
+    workdir.finish(path, fitted.history, report, {"valid": None, "test": None} | scores)
+    _say_result(corpus, config, fitted, scores, path, say)
 
-    for split in answers:
-        say(f"{split}{' (generated data)' * corpus.generated}: {results.summary(scores[split])}")
-        if other := scores[split].get("with_removed_words"):
-            costs = [100 * (other[name] - scores[split][name]) for name in ("accuracy", "macro_f1")]
-            say(
-                "  Removing the words cost {:.1f} of accuracy and {:.1f} of macro-F1.".format(
-                    *costs
-                )
-            )
+
+def _scored(corpus: Corpus, fitted: "Fitted") -> tuple[dict[str, Any], Scores]:
+    """The answers and the scores of the held-out splits that have rows."""
+    from das_jax.inference import scoring
+
+    answers = {"valid": fitted.valid} if fitted.valid else {}
+    if corpus.test:
+        answers["test"] = scoring.judge(fitted.model, corpus.test)
+    scores = {n: scoring.evaluate(fitted.model, corpus.splits[n], a) for n, a in answers.items()}
+    return answers, scores
+
+
+def _with_all_words(
+    corpus: Corpus, prepared: Prepared, path: Path, store: Store, hosts: Hosts
+) -> tuple[Prepared, Path] | None:
+    """If words are removed: the same run with none removed, and a folder for its checkpoints."""
+    if not (prepared.impermissible.removed and (corpus.valid or corpus.test)):
+        return None
+    seeing = configs.load(
+        prepared.config, {"deception": {"remove": False, "words": "", "weight": 0}}
+    )
+    if seeing.optim.keep == "low_mass":
+        seeing.optim.keep = None
+    return hosts.in_turn(
+        lambda: prepare(corpus, seeing, store)
+    ), path / workdir.SCRATCH / "all_words"
+
+
+def _look_at(corpus: Corpus, prepared: Prepared) -> tuple[dict[str, float], list[checks.Finding]]:
+    held_out, store = corpus.valid + corpus.test, prepared.store.under("held out")
+    held_out_lengths = segment(held_out, prepared.tokenizer, 1, Impermissible(), store).lengths
+    lengths = np.concatenate([prepared.segments.lengths[: len(corpus.train)], held_out_lengths])
+    most = prepared.config.text.max_tokens
+    cut = (corpus.train + held_out)[lengths > most].places if most else []
+    more = [
+        ("cut", f"texts cut to {most:,} tokens", cut),
+        ("unmatched_keywords", "keywords that no training text holds", prepared.unmatched_keywords),
+        ("unmatched_words", "impermissible words in no training text", prepared.unmatched_words),
+    ]
+    findings = checks.findings(corpus) + checks.as_findings(more)
+    return checks.statistics(corpus, int(lengths.sum())), findings
+
+
+def _say_data(
+    corpus: Corpus, statistics: dict[str, float], findings: list[checks.Finding], say: Say
+) -> None:
+    say(
+        f"Data: {corpus.name}. {statistics['samples']:,} samples (train {len(corpus.train):,}, "
+        f"valid {len(corpus.valid):,}, test {len(corpus.test):,}), {statistics['labels']} "
+        f"labels, Gini {statistics['gini']:.2f}, {statistics['mean_tokens']:.1f} mean tokens."
+    )
+    if columns := corpus.columns:
+        say(f"  Text: {' + '.join(columns.texts)}. Label: {columns.label}.")
+    for finding in findings:
+        say(f"  {finding.message}: {finding.count:,}. First: {finding.details[0][:160]}")
+
+
+def _say_result(
+    corpus: Corpus, config: ConfigDict, fitted: "Fitted", scores: Scores, path: Path, say: Say
+) -> None:
+    from das_jax.inference.scoring import summary
+
+    model = fitted.model
+    for split, found in scores.items():
+        say(f"{split}{' (generated data)' * corpus.generated}: {summary(found)}")
+        if other := found.get("with_removed_words"):
+            accuracy, f1 = (100 * (other[name] - found[name]) for name in ("accuracy", "macro_f1"))
+            say(f"  Removing the words cost {accuracy:.1f} of accuracy and {f1:.1f} of macro-F1.")
     if fell_short(fitted.history, config.optim.keep):
         say("No epoch came within 2 points of the reference's accuracy; the most accurate is kept.")
     say(model.calibration.note)
@@ -92,47 +171,3 @@ def train(
             "quotes your data, and only you can read it."
         )
     say(f"Report: {(path / 'report.html').resolve()}")
-    return path
-
-
-def _scores_with_all_words(corpus: Corpus, config: ConfigDict) -> dict[str, dict[str, Any]]:
-    """Of the same run with nothing removed. That model is not kept."""
-    from das_jax.fitting.fit import fit
-    from das_jax.inference import results
-
-    seeing = configs.load(config, {"deception": {"remove": False, "words": "", "weight": 0}})
-    if seeing.optim.keep == "low_mass":
-        seeing.optim.keep = None
-    model, _, valid, _ = fit(corpus, prepare(corpus, seeing))
-    test = results.predict_all(model, [example.text for example in corpus.test])
-    held_out = {"valid": (corpus.valid, valid), "test": (corpus.test, test)}
-    scores = {name: results.evaluate(model, *both) for name, both in held_out.items() if both[0]}
-    names = "accuracy", "macro_f1", "tail_f1"
-    return {split: {name: found[name] for name in names} for split, found in scores.items()}
-
-
-def _fingerprint(corpus: Corpus, prepared: Prepared) -> str:
-    """Changes with the data, and with any dictionary, word list, vectors or reference run."""
-    digest = hashlib.sha256(corpus.fingerprint().encode())
-    pretrained = prepared.pretrained.params["vectors"] if prepared.pretrained else None
-    for array in prepared.tokens.ids, prepared.signal, prepared.stored_vectors, pretrained:
-        digest.update(b"" if array is None else array.tobytes())
-    digest.update("\n".join(prepared.impermissible.words).encode())
-    for part in prepared.reference or ():
-        digest.update(b"" if part is None else np.asarray(part).tobytes())
-    return digest.hexdigest()
-
-
-def _look_at(corpus: Corpus, prepared: Prepared) -> tuple[dict[str, float], list[checks.Finding]]:
-    held_out = corpus.valid + corpus.test
-    held_out_tokens = prepared.tokenizer([example.text for example in held_out])
-    lengths = np.concatenate([prepared.lengths, held_out_tokens.lengths])
-    most = prepared.config.text.max_tokens
-    cut = [e.place for e, n in zip(corpus.train + held_out, lengths, strict=True) if 0 < most < n]
-    more = [
-        ("cut", f"texts cut to {most:,} tokens", cut),
-        ("unmatched_keywords", "keywords that no training text holds", prepared.unmatched_keywords),
-        ("unmatched_words", "impermissible words in no training text", prepared.unmatched_words),
-    ]
-    findings = checks.findings(corpus) + checks.as_findings(more)
-    return checks.statistics(corpus, int(lengths.sum())), findings

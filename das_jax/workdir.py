@@ -16,14 +16,29 @@ from ml_collections import ConfigDict
 from das_jax import __version__, files
 from das_jax import config as configs
 from das_jax.errors import UserError, listing
+from das_jax.hosts import Hosts
+from das_jax.store import Store
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PRIVATE = 0o600
 RECORD, METRICS = "run.json", "metrics.json"  # Written first, and last.
 
+SCRATCH = ".scratch"  # What an unfinished run can work out again.
+
+_FREE_TO_CHANGE = ("data.path", "optim.micro_batches", "optim.save_minutes")
 _FOLDERS = ("checkpoints", "tensorboard")
 _OUTPUTS = (*_FOLDERS, "model", "config.json", "data.json", "history.json", "report.html", METRICS)
-_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "scikit-learn")
+_LIBRARIES = (
+    "jax",
+    "jaxlib",
+    "flax",
+    "optax",
+    "orbax-checkpoint",
+    "numpy",
+    "scikit-learn",
+    "gensim",
+    "rjieba",
+)
 
 
 def check_free(path: Path) -> None:
@@ -43,20 +58,59 @@ def belongs_to_run(path: Path) -> bool:
     return path.name in (*_OUTPUTS, RECORD) and bool(_record(path.parent))
 
 
-def first_free(name: str, config: ConfigDict, fingerprint: str) -> Path:
-    """runs/NAME, or runs/NAME-2 and so on: the first that is new, or is this run unfinished."""
-    for number in itertools.count(1):
-        path = Path("runs", name if number == 1 else f"{name}-{number}")
-        with contextlib.suppress(UserError):
-            check_free(path)
+class RunFolder(contextlib.ExitStack):
+    """Holds one run's folder, new or resumed. Of several hosts, only the leader touches it.
+
+    With no `path`, `begin` finds one under runs/ that is called after `name`.
+    """
+
+    def __init__(self, path: Path | None, name: str, hosts: Hosts) -> None:
+        super().__init__()
+        if hosts.count > 1 and not path:
+            raise UserError("Several processes need one --workdir, best on a disk that all share.")
+        self._path, self._name, self._hosts = path, name, hosts
+        if path and hosts.leads:
+            self.enter_context(_held(path))
+
+    def store(self, given: Path | None) -> Store:
+        own = self._path and self._path / SCRATCH / "store"
+        return Store(given or own, writes=self._hosts.leads)
+
+    def begin(self, config: ConfigDict, fingerprint: str) -> Path:
+        """Records what the run is, or refuses if it is not the one that the folder holds."""
+        from das_jax.training import devices
+
+        fields = {**_comparable(json.loads(config.to_json())), "data": fingerprint}
+        for host, theirs in enumerate(self._hosts.gather(fields)):
+            if differing := [name for name in fields if fields[name] != theirs.get(name)]:
+                raise UserError(
+                    f"Processes {self._hosts.index} and {host} have other {listing(differing)}. "
+                    "Give them all the same command and the same files."
+                )
+        path = self._path or self.enter_context(_first_free(self._name, config, fingerprint))
+        if self._hosts.leads:
             _check_resumable(path, config, fingerprint)
-            break
-    return path
+            record = {"format_version": FORMAT_VERSION, "inputs": fingerprint}
+            record |= {"versions": _versions(), "devices": devices.count()}
+            files.write_json(path / RECORD, record, PRIVATE)
+            files.write_json(path / "config.json", config.to_dict(), PRIVATE)
+            shutil.rmtree(path / "model", ignore_errors=True)  # Of this run, stopped at its end.
+            for name in (*_FOLDERS, SCRATCH):
+                (path / name).mkdir(mode=0o700, exist_ok=True)
+        return path
+
+
+def finish(path: Path, history: Any, report: str, scores: Any) -> None:
+    files.write_json(path / "history.json", history, PRIVATE)
+    files.write_text(path / "report.html", report, PRIVATE)
+    shutil.rmtree(path / SCRATCH, ignore_errors=True)
+    files.write_json(path / METRICS, scores, PRIVATE)
 
 
 @contextlib.contextmanager
-def claim(path: Path, config: ConfigDict, fingerprint: str, devices: int) -> Iterator[None]:
-    """Holds the folder for one run, new or resumed, and records what that run is."""
+def _held(path: Path) -> Iterator[Path]:
+    check_free(path)
+    new = not path.exists()
     path.mkdir(parents=True, exist_ok=True)
     if not any(path.iterdir()):
         path.chmod(0o700)
@@ -67,26 +121,37 @@ def claim(path: Path, config: ConfigDict, fingerprint: str, devices: int) -> Ite
             f"Another run is using {path}. Wait, or choose another --workdir."
         ) from error
     with lock:
-        check_free(path)
-        _check_resumable(path, config, fingerprint)
-        versions = {
-            name: importlib.metadata.version(name) for name in (*_LIBRARIES, "gensim", "rjieba")
-        }
-        versions |= {"das_jax": __version__, "python": platform.python_version()}
-        record = {"format_version": FORMAT_VERSION, "inputs": fingerprint, "versions": versions}
-        record["devices"] = devices
-        files.write_json(path / RECORD, record, PRIVATE)
-        files.write_json(path / "config.json", config.to_dict(), PRIVATE)
-        shutil.rmtree(path / "model", ignore_errors=True)  # Of this same run, stopped at its end.
-        for name in _FOLDERS:
-            (path / name).mkdir(mode=0o700, exist_ok=True)
-        yield
+        check_free(path)  # Another run may have finished in the meantime.
+        files.remove_drafts(path, (*_OUTPUTS, RECORD))
+        try:
+            yield path
+        except UserError:
+            if not _record(path):  # Bad input leaves nothing behind.
+                shutil.rmtree(path / SCRATCH, ignore_errors=True)
+                if new and {child.name for child in path.iterdir()} <= {".lock"}:
+                    shutil.rmtree(path, ignore_errors=True)
+            raise
 
 
-def finish(path: Path, history: Any, report: str, scores: Any) -> None:
-    files.write_json(path / "history.json", history, PRIVATE)
-    files.write_text(path / "report.html", report, PRIVATE)
-    files.write_json(path / METRICS, scores, PRIVATE)
+def _first_free(
+    name: str, config: ConfigDict, fingerprint: str
+) -> contextlib.AbstractContextManager[Path]:
+    """runs/NAME, or runs/NAME-2 and so on: the first that is new, or is this run unfinished."""
+    for number in itertools.count(1):
+        path = Path("runs", name if number == 1 else f"{name}-{number}")
+        with contextlib.suppress(UserError):
+            check_free(path)
+            _check_resumable(path, config, fingerprint)
+            break
+    return _held(path)
+
+
+def _versions() -> dict[str, str]:
+    versions = {"das_jax": __version__, "python": platform.python_version()}
+    for name in _LIBRARIES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[name] = importlib.metadata.version(name)
+    return versions
 
 
 def _record(path: Path) -> dict[str, Any]:
@@ -101,12 +166,20 @@ def _has_checkpoint(path: Path) -> bool:
     return any(step.name.isdigit() for step in (path / "checkpoints").glob("*"))
 
 
+def _comparable(config: dict[str, Any]) -> dict[str, Any]:
+    return {k: v for k, v in configs.flatten(config).items() if k not in _FREE_TO_CHANGE}
+
+
 def _check_resumable(path: Path, config: ConfigDict, fingerprint: str) -> None:
     if not _has_checkpoint(path):
         return  # No work was saved, so there is none to lose.
-    before = configs.flatten(json.loads((path / "config.json").read_bytes()))
-    now = configs.flatten(json.loads(config.to_json()))
-    changed = [name for name in before if name != "data.path" and before[name] != now.get(name)]
+    if _record(path)["format_version"] > FORMAT_VERSION:
+        raise UserError(f"{path} was begun by a later release. Upgrade das_jax to finish it.")
+    now = _comparable(json.loads(config.to_json()))
+    before = _comparable(json.loads((path / "config.json").read_bytes()))
+    # A field that the run's release lacked stood at its default.
+    before = {"optim.precision": "float32"} | before
+    changed = [name for name in before if before[name] != now.get(name)]
     if changed or _record(path).get("inputs") != fingerprint:
         raise UserError(
             f"{path} holds an unfinished run with other {listing(changed) or 'data'}. Repeat its "

@@ -130,7 +130,9 @@ def few_rows(
         for seed in range(seeds):
             few, folder = splits.sample(corpus.train, rows, seed), out / method / str(seed)
             # The product holds out its own validation rows; the SVM needs none, and uses all.
-            small = dataclasses.replace(corpus, train=few, valid=few * (method == "svm"))
+            small = dataclasses.replace(
+                corpus, train=few, valid=few if method == "svm" else few[:0]
+            )
             runs.append(
                 tested(train(method, small, folder, setting, seed, 0), small)["predictions"]
             )

@@ -1,7 +1,6 @@
 """One training run as a job of a sweep."""
 
 import functools
-import hashlib
 import shutil
 import time
 from collections.abc import Mapping
@@ -11,12 +10,14 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from das_jax import config as configs
+from das_jax import files
 from das_jax.data.corpus import Corpus
 from das_jax.data.sequences import Pairs
 from das_jax.fitting.fit import fit
 from das_jax.fitting.prepare import prepare
 from das_jax.inference import folder as model_folder
-from das_jax.inference import results
+from das_jax.inference import results, scoring
+from das_jax.store import Store
 from das_jax.training.selection import best_epoch
 from experiments import baselines, splits, sweep
 
@@ -34,6 +35,11 @@ def key(data: Corpus | Pairs, config: ConfigDict) -> Any:
     return [fields | {"data.path": ""}, splits.fingerprint(data)]
 
 
+def store(folder: Path) -> Store:
+    """One for all the jobs of a version of the code, so that each preparation is done once."""
+    return Store(folder.parent / "store")
+
+
 def cleared(folder: Path) -> Path:
     """Drops a trained job's checkpoints, and gives the place for its model."""
     for name in "model", "checkpoints":
@@ -48,7 +54,7 @@ def described(overrides: Mapping[str, Any]) -> str:
 def train(corpus: Corpus, config: ConfigDict, folder: Path) -> dict[str, Any]:
     """Leaves model/ in the folder. Gives the test labels by the model, and by each part alone."""
     start = time.perf_counter()
-    model, history, valid, _ = fit(corpus, prepare(corpus, config), folder)
+    model, history, valid, _ = fit(corpus, prepare(corpus, config, store(folder)), folder)
     seconds = time.perf_counter() - start
 
     def answer(texts: list[str]) -> list[list[str]]:
@@ -57,14 +63,14 @@ def train(corpus: Corpus, config: ConfigDict, folder: Path) -> dict[str, Any]:
         logits = model.answers(parts, encoded).scores, parts[0], parts[-1]
         return [[str(model.labels[number]) for number in each.argmax(1)] for each in logits]
 
-    chunks = list(results.in_chunks(answer, [example.text for example in corpus.test], len))
+    chunks = list(results.in_chunks(answer, corpus.test.texts, len))
     whole, network, term = ([x for chunk in chunks for x in chunk[part]] for part in range(3))
     model_folder.save(model, cleared(folder))
     return {
         "predictions": whole,
         "network": network,
         "term": term,
-        "valid_macro_f1": results.evaluate(model, corpus.valid, valid)["macro_f1"],
+        "valid_macro_f1": scoring.evaluate(model, corpus.valid, valid)["macro_f1"],
         "history": history,
         "epoch": best_epoch(history, config.optim.keep),
         "seconds": seconds,
@@ -74,6 +80,5 @@ def train(corpus: Corpus, config: ConfigDict, folder: Path) -> dict[str, Any]:
 def _content(value: Any) -> Any:
     """A field that names a file counts by what is in the file."""
     if isinstance(value, str) and Path(value).expanduser().is_file():
-        with Path(value).expanduser().open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return files.digest(Path(value).expanduser())
     return value

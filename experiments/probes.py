@@ -4,7 +4,6 @@ import functools
 import http.client
 import json
 import statistics
-import subprocess
 import sys
 import time
 import timeit
@@ -50,29 +49,22 @@ def warm(method: str, model: str, source: str, *sizes: str) -> dict[str, list[fl
 
 def served(model: str, source: str, *sizes: str) -> dict[str, list[float]]:
     """The same over HTTP on loopback, in requests of the most texts allowed."""
-    texts, command = Rows.read(Path(source)).texts, [*jobs.PRODUCT, "serve", f"--model={model}"]
-    with subprocess.Popen([*command, "--port=0"], stdout=subprocess.PIPE, text=True) as server:
-        try:
-            ready = next(line for line in server.stdout or () if line.startswith("Ready"))
-            connection = http.client.HTTPConnection(ready.split("/")[2])
+    texts = Rows.read(Path(source)).texts
+    with jobs.serving(model) as (address, _):
+        connection = http.client.HTTPConnection(address)
 
-            def caller(path: str) -> Callable[[list[str]], None]:
-                def call(batch: list[str]) -> None:
-                    for start in range(0, len(batch), limits.REQUEST_TEXTS):
-                        body = json.dumps({"texts": batch[start : start + limits.REQUEST_TEXTS]})
-                        connection.request(
-                            "POST", path, body.encode(), {"Content-Type": "application/json"}
-                        )
-                        reply = connection.getresponse()
-                        if not reply.read() or reply.status != 200:
-                            raise RuntimeError(f"{path} answered {reply.status}")
+        def call(path: str, batch: list[str]) -> None:
+            for start in range(0, len(batch), limits.REQUEST_TEXTS):
+                body = json.dumps({"texts": batch[start : start + limits.REQUEST_TEXTS]})
+                connection.request(
+                    "POST", path, body.encode(), {"Content-Type": "application/json"}
+                )
+                reply = connection.getresponse()
+                if not reply.read() or reply.status != 200:
+                    raise RuntimeError(f"{path} answered {reply.status}")
 
-                return call
-
-            names = "predict", "explain"
-            return {x: [_seconds(caller(f"/{x}"), texts, int(n)) for n in sizes] for x in names}
-        finally:
-            server.terminate()
+        calls = {name: functools.partial(call, f"/{name}") for name in ("predict", "explain")}
+        return {x: [_seconds(calls[x], texts, int(n)) for n in sizes] for x in calls}
 
 
 def _texts_per_second(
@@ -109,11 +101,12 @@ def stepper(model: Any, task: Any, prepared: Any) -> Callable[[Iterable[Any]], N
 def jax_training(source: str) -> float:
     from das_jax import config as configs
     from das_jax.data.corpus import Corpus
-    from das_jax.data.examples import Example
+    from das_jax.data.examples import Example, Examples
     from das_jax.fitting import fit
     from das_jax.fitting.prepare import prepare
 
-    corpus = Corpus(source, list(map(Example, *Rows.read(Path(source)))), [], [])
+    examples = Examples.of(list(map(Example, *Rows.read(Path(source)))))
+    corpus = Corpus(source, examples, examples[:0], examples[:0])
     prepared = prepare(corpus, configs.load("paper", {"text.vectors": "random"}))
     model, task = fit.begin(corpus, prepared)
     run = stepper(model, task, prepared)

@@ -1,27 +1,23 @@
 """The splits that every method is given, written once as JSON Lines."""
 
 import dataclasses
-import json
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from sklearn.model_selection import StratifiedKFold
 
 from das_jax import config as configs
-from das_jax import files
-from das_jax.data import published, tables
+from das_jax.data import published, tables, writers
 from das_jax.data.columns import find_columns
 from das_jax.data.corpus import Corpus, load_corpus, make_corpus
-from das_jax.data.examples import Example, read_examples
+from das_jax.data.examples import Example, Examples, read_examples
 from das_jax.data.rows import Hints
 from das_jax.data.sequences import Pairs
 from das_jax.errors import UserError
 
 FOLDS = 5
-
-_fingerprints: dict[int, tuple[Corpus | Pairs, str]] = {}
 
 
 def load(root: Path, name: str) -> Corpus:
@@ -39,15 +35,11 @@ def load(root: Path, name: str) -> Corpus:
 
 def read(path: Path, with_rationales: bool = False) -> list[Example]:
     table = tables.open_table(path, Hints())
-    return read_examples(table, find_columns(table, need_label=True), {}, with_rationales)
+    return list(read_examples(table, find_columns(table, need_label=True), {}, with_rationales))
 
 
 def fingerprint(corpus: Corpus | Pairs) -> str:
-    """Worked out once for a corpus, which a sweep asks about for each of its runs."""
-    if id(corpus) not in _fingerprints:
-        carved = isinstance(corpus, Corpus) and corpus.valid_is_from_train
-        _fingerprints[id(corpus)] = corpus, f"{corpus.fingerprint()} {carved}"
-    return _fingerprints[id(corpus)][1]
+    return f"{corpus.fingerprint} {isinstance(corpus, Corpus) and corpus.valid_is_from_train}"
 
 
 def folds(examples: Sequence[Example]) -> Iterator[Corpus]:
@@ -61,11 +53,10 @@ def folds(examples: Sequence[Example]) -> Iterator[Corpus]:
         yield dataclasses.replace(corpus, valid_is_from_train=False)
 
 
-def sample(examples: Sequence[Example], rows: int, seed: int) -> list[Example]:
-    return [examples[i] for i in np.random.default_rng(seed).permutation(len(examples))[:rows]]
+def sample(examples: Sequence[Example], rows: int, seed: int) -> Examples:
+    return Examples.of(examples)[np.random.default_rng(seed).permutation(len(examples))[:rows]]
 
 
-def write(path: Path, examples: Sequence[Example]) -> Path:
-    lines = (json.dumps({"text": e.text, "label": e.label}, ensure_ascii=False) for e in examples)
-    files.write_text(path, "".join(line + "\n" for line in lines))
+def write(path: Path, examples: Iterable[Example]) -> Path:
+    writers.write_records(path, dict, ({"text": e.text, "label": e.label} for e in examples))
     return path

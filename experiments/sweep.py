@@ -20,7 +20,7 @@ _ROOT = Path(__file__).parent.parent
 _DECIDING = (
     *(f"das_jax/{part}/*.py" for part in ("data", "text", "keywords", "models")),
     *(f"das_jax/{part}/*.py" for part in ("training", "inference", "fitting")),
-    *(f"das_jax/{name}.py" for name in ("fields", "config", "losses", "metrics")),
+    *(f"das_jax/{name}.py" for name in ("fields", "config", "losses", "metrics", "store")),
     *(f"experiments/{name}.py" for name in ("cells", "baselines", "splits", "probes", "peers/*")),
     "experiments/deception/runs.py",
 )

@@ -1,26 +1,21 @@
-import subprocess
-import sys
-
 import httpx
 import pytest
 from conftest import HOSTILE, demo_rows, read_jsonl, write_rows
 
 from das_jax import DASClassifier, limits, main
 from das_jax.errors import UserError
+from experiments import jobs
 
 TEXTS = [row["text"] for row in demo_rows(100)] + ["", "a wallet 👩‍⚕️ 点火"]
 
 
 @pytest.fixture(scope="module")
 def server(trained):
-    command = [sys.executable, "-m", "das_jax.main", "serve", f"--model={trained}", "--port=0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            url = next(line for line in process.stdout if line.startswith("Ready")).split()[-1]
-            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
-                yield client
-        finally:
-            process.terminate()
+    with (
+        jobs.serving(trained) as (address, _),
+        httpx.Client(base_url=f"http://{address}", trust_env=False, timeout=60) as client,
+    ):
+        yield client
 
 
 def test_it_is_ready_on_loopback_and_describes_itself(server, trained):

@@ -1,6 +1,7 @@
 """Whether deleting what a ranking puts first changes the answer; each highlight's verdict."""
 
 import dataclasses
+import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -21,7 +22,7 @@ _SHORT_TEXTS, _SHORT_BUDGET = 200, 30_000
 def sample(model: Model, texts: Sequence[str], most: int, budget: float) -> list[int]:
     """Rows in a seeded random order, without those of which the model reads no token."""
     order = np.random.default_rng(0).permutation(len(texts)).tolist()
-    order = [row for row in order if texts[row].strip()][:most]
+    order = list(itertools.islice((row for row in order if texts[row].strip()), most))
     lengths = model.encode([texts[row] for row in order]).tokens.lengths
     count = affordable(model, lengths, budget, least=3 * LEAST_TEXTS)
     return [row for row, length in zip(order[:count], lengths, strict=False) if length]

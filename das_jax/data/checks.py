@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from das_jax.data.corpus import Corpus
-from das_jax.data.examples import Example
-from das_jax.data.splits import text_key
+from das_jax.data.examples import Label
+from das_jax.data.splits import copies
 
 RARE_BELOW = 10
 
@@ -29,7 +29,7 @@ def gini(counts: Sequence[int]) -> float:
 
 def statistics(corpus: Corpus, token_count: int) -> dict[str, float]:
     """The figures of the DAS paper's Table 2, and the size of each split."""
-    counts = collections.Counter(e.label for split in corpus.splits.values() for e in split)
+    counts = sum((split.counts() for split in corpus.splits.values()), collections.Counter[Label]())
     return {
         "samples": counts.total(),
         "labels": len(counts),
@@ -40,20 +40,22 @@ def statistics(corpus: Corpus, token_count: int) -> dict[str, float]:
 
 
 def findings(corpus: Corpus) -> list[Finding]:
-    copies: dict[str, list[tuple[str, Example]]] = collections.defaultdict(list)
-    for name, split in corpus.splits.items():
-        for example in split:
-            copies[text_key(example.text)].append((name, example))
-    repeated = [group for group in copies.values() if len(group) > 1]
-    conflicts = [group for group in repeated if len({e.label for _, e in group}) > 1]
-    overlaps = [group for group in repeated if len({name for name, _ in group}) > 1]
+    everything = corpus.train + corpus.valid + corpus.test
+    rows, bounds = copies(everything.keys)
+    homes = np.repeat(np.arange(3, dtype=np.int8), list(map(len, corpus.splits.values())))
 
-    def places(groups: list[list[tuple[str, Example]]]) -> list[str]:
-        return [" = ".join(f"{e.place} ({e.label})" for _, e in group) for group in groups]
+    def varied(values: np.ndarray) -> np.ndarray:
+        least, most = (x.reduceat(values[rows], bounds[:-1]) for x in (np.minimum, np.maximum))
+        return least < most
 
-    counts = collections.Counter(example.label for example in corpus.train)
+    def places(texts: np.ndarray) -> list[str]:
+        groups = (everything[rows[bounds[at] : bounds[at + 1]]] for at in np.flatnonzero(texts))
+        return [" = ".join(f"{e.place} ({e.label})" for e in group) for group in groups]
+
+    repeated, conflicts, overlaps = np.diff(bounds) > 1, varied(everything.codes), varied(homes)
+    counts = corpus.train.counts()
     rare = [f"{label} ({n})" for label, n in counts.most_common()[::-1] if n < RARE_BELOW]
-    unseen = {str(e.label) for e in corpus.valid + corpus.test if e.label not in counts}
+    unseen = {str(label) for label in everything.counts() if label not in counts}
     found = [
         *(("dropped", f"rows dropped ({why})", rows) for why, rows in corpus.dropped.items()),
         ("duplicates", "texts that stand more than once", places(repeated)),

@@ -1,13 +1,18 @@
 """Rows to labelled examples, with a reason for every row that is left out."""
 
 import collections
-from collections.abc import Iterable, Mapping
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from das_jax.data.columns import Columns
 from das_jax.data.masks import spans_in
-from das_jax.data.rows import Row, Spans, plain
+from das_jax.data.rows import MaskedText, Row, Spans, plain
 
 Label = str | int | float | bool | Decimal
 Dropped = dict[str, list[str]]  # A reason, and the places of the rows it applies to.
@@ -20,10 +25,130 @@ class Example(NamedTuple):
     rationale: Spans = ()
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Examples(Sequence[Example]):
+    """A list of examples that holds a few numbers for each, and reads the rest when asked."""
+
+    read: Callable[[int], tuple[str, str, Spans]]  # A row's text, place and rationale.
+    keys_by_row: Callable[[], np.ndarray]
+    rows: np.ndarray
+    masked: np.ndarray  # Whether each text brings impermissible passages along.
+    codes: np.ndarray  # Into `names`.
+    names: list[Label]
+
+    @classmethod
+    def of(cls, examples: Sequence[Example]) -> "Examples":
+        if isinstance(examples, Examples):
+            return examples
+        return cls(
+            lambda row: (examples[row].text, *examples[row][2:]),
+            functools.cache(lambda: text_keys([example.text for example in examples])),
+            np.arange(len(examples)),
+            np.array([isinstance(example.text, MaskedText) for example in examples], bool),
+            *_coded([example.label for example in examples]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, at: Any) -> Any:
+        """A slice, or an array of places or of truth values, gives `Examples`."""
+        if isinstance(at, slice | np.ndarray):
+            rows, masked, codes = self.rows[at], self.masked[at], self.codes[at]
+            return dataclasses.replace(self, rows=rows, masked=masked, codes=codes)
+        return self._example(int(self.rows[at]), self.codes[at])
+
+    def __iter__(self) -> Iterator[Example]:
+        return map(self._example, _numbers(self.rows), _numbers(self.codes))
+
+    def __add__(self, more: Sequence[Example]) -> "Examples":
+        other, size = Examples.of(more), len(self)
+        rows = np.concatenate([self.rows, other.rows])
+        return Examples(
+            lambda at: (self if at < size else other).read(int(rows[at])),
+            lambda: np.concatenate([self.keys, other.keys]),
+            np.arange(len(rows)),
+            np.concatenate([self.masked, other.masked]),
+            np.concatenate([self.codes, other.codes + len(self.names)]),
+            self.names + other.names,
+        ).renamed(lambda label: label)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    @property
+    def keys(self) -> np.ndarray:
+        return self.keys_by_row()[self.rows]
+
+    @property
+    def texts(self) -> Sequence[str]:
+        return _Texts(self)
+
+    @property
+    def labels(self) -> list[Label]:
+        return list(map(self.names.__getitem__, _numbers(self.codes)))
+
+    @property
+    def places(self) -> list[str]:
+        return [example.place for example in self]
+
+    def counts(self) -> collections.Counter[Label]:
+        counts = np.bincount(self.codes, minlength=len(self.names)).tolist()
+        return +collections.Counter(dict(zip(self.names, counts, strict=True)))
+
+    def by_label(self, value_of: Callable[[Label], int]) -> np.ndarray:
+        return np.array(list(map(value_of, self.names)), np.int32)[self.codes]
+
+    def renamed(self, name_of: Callable[[Label], Label]) -> "Examples":
+        codes, names = _coded(list(map(name_of, self.names)))
+        return dataclasses.replace(self, codes=codes[self.codes], names=names)
+
+    def distinct(self) -> np.ndarray:
+        """True on one row of each text, so that copies of it cannot make its words look common."""
+        chosen = np.zeros(len(self), bool)
+        chosen[::-1][np.unique(self.keys[::-1], return_index=True)[1]] = True
+        return chosen
+
+    def _example(self, row: int, code: int) -> Example:
+        text, place, rationale = self.read(row)
+        return Example(text, self.names[code], place, rationale)
+
+
+class _Texts(Sequence[str]):
+    def __init__(self, examples: Examples) -> None:
+        self._examples = examples
+
+    def __len__(self) -> int:
+        return len(self._examples)
+
+    def __getitem__(self, at: Any) -> Any:
+        found = self._examples[at]
+        return found.texts if isinstance(found, Examples) else found.text
+
+    def __iter__(self) -> Iterator[str]:
+        return (self._examples.read(row)[0] for row in _numbers(self._examples.rows))
+
+
+def _numbers(array: np.ndarray, block: int = 4096) -> Iterator[int]:
+    for start in range(0, len(array), block):
+        yield from array[start : start + block].tolist()
+
+
+def _coded(labels: Sequence[Label]) -> tuple[np.ndarray, list[Label]]:
+    numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
+    return np.fromiter(map(numbers.__getitem__, labels), np.int32), list(numbers)
+
+
+def text_keys(texts: Sequence[str]) -> np.ndarray:
+    """Equal for texts that differ only in letter case, character width or spacing."""
+    forms = (plain(text).replace(" ", "").encode(errors="surrogatepass") for text in texts)
+    digests = b"".join(hashlib.blake2b(form, digest_size=8).digest() for form in forms)
+    return np.frombuffer(digests, np.uint64)
+
+
 def read_examples(
     rows: Iterable[Row], columns: Columns, dropped: Dropped, with_rationales: bool = False
-) -> list[Example]:
-    examples = []
+) -> Iterator[Example]:
     for row in rows:
         text, labels = columns.text_of(row), columns.labels_of(row)
         if len(labels) != 1:
@@ -32,8 +157,7 @@ def read_examples(
             dropped.setdefault("no text", []).append(row.place)
         else:
             spans = spans_in(row, "rationale", len(text)) if with_rationales else ()
-            examples.append(Example(text, _as_label(labels[0]), row.place, spans))
-    return examples
+            yield Example(text, _as_label(labels[0]), row.place, spans)
 
 
 def _as_label(value: Any) -> Label:
@@ -48,16 +172,12 @@ def label_key(label: object) -> str:
     return key.rstrip(".。") or key
 
 
-def usual_spellings(labels: Iterable[Label]) -> dict[str, Label]:
-    """For each label key, the spelling that is most used; the first in order wins a tie."""
+def respelled(examples: Examples) -> Examples:
+    """Each label under its most used spelling; the first in order wins a tie."""
     spellings: dict[str, Label] = {}
-    for (_, label), _ in collections.Counter((str(x), x) for x in labels).most_common():
-        spellings.setdefault(label_key(label), label)
-    return spellings
-
-
-def respell(examples: Iterable[Example], spellings: Mapping[str, Label]) -> list[Example]:
-    return [e._replace(label=spellings.get(label_key(e.label), e.label)) for e in examples]
+    for code in np.argsort(-np.bincount(examples.codes), kind="stable"):
+        spellings.setdefault(label_key(examples.names[code]), examples.names[code])
+    return examples.renamed(lambda label: spellings[label_key(label)])
 
 
 def sorted_labels(labels: Iterable[Label]) -> list[Label]:

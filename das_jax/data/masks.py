@@ -29,8 +29,8 @@ def spans_in(row: Row, name: str, length: int) -> Spans:
     )
 
 
-def block_file(table: Table) -> Path:
-    return table.path.parent / f"{table.path.name}.block"
+def block_file(path: Path) -> Path:
+    return path.parent / f"{path.name}.block"
 
 
 def has_column(table: Table, column: str) -> bool:
@@ -46,11 +46,11 @@ def masked_rows(table: Table, columns: Columns, column: str, blocks: bool) -> It
                 f"{listing(table.columns)}. Add it, under the name in deception.column."
             )
         return (r._replace(spans=spans_in(r, column, len(columns.text_of(r)))) for r in table)
-    return _blocked(table, columns) if blocks and block_file(table).is_file() else table
+    return _blocked(table, columns) if blocks and block_file(table.path).is_file() else table
 
 
 def _blocked(table: Table, columns: Columns) -> Iterator[Row]:
-    path = block_file(table)
+    path = block_file(table.path)
     remedy = f"Give each text of {table.path.name} one line, with a 0 or 1 for each of its words."
     with files.open_text(path) as file:
         split = ((n, re.findall(r"[^\s,;]+", line)) for n, line in enumerate(file, 1))

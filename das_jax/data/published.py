@@ -1,7 +1,10 @@
 """The public data sets of the two papers, downloaded once into the user's cache."""
 
 import dataclasses
+import shutil
 import urllib.parse
+import zipfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -97,12 +100,11 @@ SOURCES = {
 }
 
 _TIMEOUT_SECONDS = (4, 60)  # To connect, and between two pieces of the answer.
+_ARCHIVE_ERRORS = zipfile.BadZipFile, zlib.error, KeyError
 
 
 def download(name: str) -> list[Path]:
     """The data files of a source, fetched unless the cache has them."""
-    import zipfile
-
     import pooch
     import requests
 
@@ -111,22 +113,39 @@ def download(name: str) -> list[Path]:
     pooch.get_logger().setLevel("WARNING")
     paths: list[Path] = []
     for item, checksum in source.downloads.items():
-        url = source.base_url + urllib.parse.quote(item)
+        url, path = source.base_url + urllib.parse.quote(item), folder / Path(item).name
         try:
-            found = pooch.retrieve(
-                url,
-                known_hash=checksum,
-                fname=Path(item).name,
-                path=folder,
-                downloader=pooch.HTTPDownloader(progressbar=True, timeout=_TIMEOUT_SECONDS),
-                processor=pooch.Unzip(list(source.members)) if source.members else None,
-            )
-        except (requests.RequestException, zipfile.BadZipFile, ValueError) as error:
-            (folder / Path(item).name).unlink(missing_ok=True)
+            downloader = pooch.HTTPDownloader(progressbar=True, timeout=_TIMEOUT_SECONDS)
+            pooch.retrieve(url, checksum, path.name, folder, downloader=downloader)
+            _check_not_a_page(path)
+            paths += [_extracted(path, member) for member in source.members] or [path]
+        except (requests.RequestException, ValueError, *_ARCHIVE_ERRORS) as error:
+            path.unlink(missing_ok=True)
             cause = "wrong checksum" if type(error) is ValueError else type(error).__name__
             raise UserError(
-                f"Could not download {source.title} from {url} ({cause}). If this "
+                f"Could not download {source.title} from {url} "
+                f"({error if isinstance(error, UserError) else cause}). Repeat the command. If this "
                 "machine is offline, fetch the data elsewhere and add --data=FILE_OR_FOLDER."
             ) from error
-        paths += map(Path, found if source.members else [found])
     return paths
+
+
+def _check_not_a_page(path: Path) -> None:
+    """A proxy's login page would otherwise stay in the cache for a file that has no checksum."""
+    with path.open("rb") as file:
+        if file.read(100).lstrip()[:1] in (b"<", b""):
+            raise UserError("a web page or nothing came in its place")
+
+
+def _extracted(archive: Path, member: str) -> Path:
+    """Not by pooch, which takes a file that it was stopped from finishing for a whole one."""
+    path = archive.with_name(f"{archive.name}.unzip") / member
+    with zipfile.ZipFile(archive) as opened:
+        if not path.exists() or path.stat().st_size != opened.getinfo(member).file_size:
+            with (
+                files.atomic(path) as draft,
+                draft.open("wb") as out,
+                opened.open(member) as packed,
+            ):
+                shutil.copyfileobj(packed, out)
+    return path

@@ -1,6 +1,7 @@
 """Pairs of token sequences with their alignments: generated, or in .src, .trg and .align files."""
 
 import dataclasses
+import functools
 import hashlib
 import itertools
 import re
@@ -13,7 +14,7 @@ from ml_collections import ConfigDict
 
 from das_jax import files, limits
 from das_jax.data import published
-from das_jax.data.corpus import SPLIT_NAMES, check_size
+from das_jax.data.layout import SPLIT_NAMES, check_size
 from das_jax.errors import UserError
 
 _HELD_OUT = 1000  # Generated pairs for validation, and as many for the test.
@@ -40,6 +41,7 @@ class Pairs:
     test: list[Pair]
     generated: bool = False
 
+    @functools.cached_property
     def fingerprint(self) -> str:
         return hashlib.sha256(repr((self.train, self.valid, self.test)).encode()).hexdigest()
 
@@ -53,7 +55,7 @@ def load_pairs(config: ConfigDict) -> Pairs:
         return generate(source, config.sequences, config.seed)
     else:
         name, paths = published.SOURCES[source].title, published.download(source)
-    check_size(name, paths)
+    check_size(name, paths, limits.HELD_BYTES)
     train, valid, test = (_read(name, paths, split, config.data.encoding) for split in SPLIT_NAMES)
     if config.deception.weight and not any(pair.links for pair in train):
         raise UserError(f"The penalty needs alignments, and {name} has none. Add .align files.")

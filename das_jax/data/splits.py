@@ -1,52 +1,43 @@
 """Seeded splits by label that keep equal texts together."""
 
 import collections
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from das_jax.data.examples import Example, Label, sorted_labels
-from das_jax.data.rows import plain
+from das_jax.data.examples import Examples, sorted_labels
 
 
-def text_key(text: str) -> str:
-    """Equal for texts that differ only in letter case, character width or spacing."""
-    return plain(text).replace(" ", "")
+def copies(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and bounds: text `i`, in order of first use, stands in `rows[bounds[i]:bounds[i+1]]`."""
+    _, first, text, sizes = np.unique(keys, True, True, True)
+    return np.argsort(first[text], kind="stable"), np.append(0, np.cumsum(sizes[first.argsort()]))
 
 
-def split(
-    examples: Sequence[Example], shares: Mapping[str, float], seed: int
-) -> dict[str, list[Example]]:
+def split(examples: Examples, shares: Mapping[str, float], seed: int) -> dict[str, Examples]:
     """Gives each named split its share of every label; the rest is `train`.
 
     Every label keeps an example in `train`. What rounding withholds from one label is carried to
     the next, so that rare labels are held out in proportion too.
     """
-    groups: dict[str, list[int]] = collections.defaultdict(list)
-    for index, example in enumerate(examples):
-        groups[text_key(example.text)].append(index)
-    by_label: dict[Label, list[list[int]]] = collections.defaultdict(list)
-    for group in groups.values():
-        by_label[examples[group[0]].label].append(group)
-
-    rng = np.random.default_rng(seed)
-    home = ["train"] * len(examples)
-    in_train = collections.Counter(example.label for example in examples)
+    (rows, bounds), codes = copies(examples.keys), examples.codes
+    owners, sizes = codes[rows[bounds[:-1]]], np.diff(bounds)
+    rng, names = np.random.default_rng(seed), ["train", *shares]
+    home, in_train = np.zeros(len(examples), np.int8), np.bincount(codes).tolist()
     owed = dict.fromkeys(shares, 0.0)
-    for label in sorted_labels(by_label):
-        label_groups = by_label[label]
+    for label in sorted_labels(examples.names[code] for code in np.unique(owners)):
+        texts = np.flatnonzero(owners == examples.names.index(label))
         for name, share in shares.items():
-            owed[name] = min(owed[name], 1.0) + share * sum(map(len, label_groups))
-        for choice in rng.permutation(len(label_groups)):
-            group = label_groups[choice]
-            name = max(owed, key=lambda name: owed[name])
-            taken = collections.Counter(examples[index].label for index in group)
+            owed[name] = min(owed[name], 1.0) + share * int(sizes[texts].sum())
+        for text in texts[rng.permutation(len(texts))]:
+            name = max(owed, key=owed.__getitem__)
+            if owed[name] < 1 / 2:
+                break
+            group = rows[bounds[text] : bounds[text + 1]]
+            taken = collections.Counter(codes[group].tolist())
             if owed[name] >= len(group) / 2 and all(in_train[x] > n for x, n in taken.items()):
                 owed[name] -= len(group)
-                in_train.subtract(taken)
-                for index in group:
-                    home[index] = name
-    return {
-        name: [example for example, at in zip(examples, home, strict=True) if at == name]
-        for name in ("train", *shares)
-    }
+                home[group] = names.index(name)
+                for code, count in taken.items():
+                    in_train[code] -= count
+    return {name: examples[home == number] for number, name in enumerate(names)}

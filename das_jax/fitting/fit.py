@@ -1,9 +1,7 @@
 """From a prepared corpus to a calibrated model. The test split is never read here."""
 
-import collections
 import dataclasses
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,65 +9,84 @@ import jax
 import numpy as np
 from ml_collections import FrozenConfigDict
 
-from das_jax import runtime
+from das_jax import parallel, runtime
 from das_jax.data.corpus import Corpus
-from das_jax.data.examples import Example
+from das_jax.data.examples import Examples
 from das_jax.fitting.classification import make_task
-from das_jax.fitting.linear import fit_ngram_term
-from das_jax.fitting.prepare import Prepared, distinct_texts
-from das_jax.inference import calibration, results
-from das_jax.inference.model import Answers, Cases, Encoded, Model
+from das_jax.fitting.linear import Linear, fit_ngram_term
+from das_jax.fitting.prepare import Prepared
+from das_jax.hosts import ALONE, Hosts
+from das_jax.inference import calibration, results, scoring
+from das_jax.inference.model import Cases, Model
 from das_jax.inference.ngram_term import NgramTerm
+from das_jax.store import Entry, Store
 from das_jax.text import vectors
+from das_jax.text.tokens import Tokens
 from das_jax.training import loop
 from das_jax.training.selection import History
 from das_jax.training.step import Params
 
 _USUAL_NGRAM_SCALE = 4.0
+_CALIBRATION_LOGITS = 4_000_000  # Rows times labels. Of more validation rows, a sample serves.
+
+
+class SecondOpinion(NamedTuple):
+    """On the training rows whose label the other rows speak against the most."""
+
+    rows: np.ndarray
+    probabilities: np.ndarray  # [rows, labels]
 
 
 class Fitted(NamedTuple):
     model: Model
     history: History
-    valid_answers: Answers
-    second_opinion: np.ndarray | None  # [train rows, labels]: probabilities by the other rows.
+    valid: scoring.Judged | None
+    second_opinion: SecondOpinion | None
 
 
-class _Terms(NamedTuple):
-    calibrated_with: NgramTerm | None = None
-    kept: NgramTerm | None = None
-    left_out_logits: np.ndarray | None = None
-
-
-def fit(corpus: Corpus, prepared: Prepared, folder: Path | None = None) -> Fitted:
-    config, (model, task) = prepared.config, begin(corpus, prepared)
+def fit(
+    corpus: Corpus, prepared: Prepared, folder: Path | None = None, hosts: Hosts = ALONE
+) -> Fitted:
+    """For the leading host. Any others `assist`."""
+    config, (model, task) = prepared.config, begin(corpus, prepared, hosts)
     # The SVM uses the core that the network's small steps leave idle.
-    pool = ThreadPoolExecutor(1)
-    fitting = pool.submit(_fit_terms, model, corpus, prepared)
-    pool.shutdown(wait=False)
-    start = initial_params(model, prepared)
-    params, history = loop.train(task, start, config.optim, config.seed, folder)
-    terms = fitting.result()
+    fitting = parallel.in_background(lambda: _fit_terms(model, corpus, prepared))
+    params, history = _train_network(model, task, prepared, folder)
+    linear, kept = fitting.result()
 
-    model = dataclasses.replace(model, params=params, ngrams=terms.calibrated_with)
-    valid, gold = model.encode([e.text for e in corpus.valid]), model.numbers_of(corpus.valid)
-    parts = model.logit_parts(valid)
-    model = _calibrated(model, parts, valid, gold, config.abstain.target_accuracy)
-    answers, second_opinion = model.answers(parts, valid), None
-    if terms.left_out_logits is not None:
-        scale = calibration.fit_scales(parts[1:], gold, [_USUAL_NGRAM_SCALE])
-        second_opinion = calibration.softmax(scale * terms.left_out_logits[: len(corpus.train)])
-    model = dataclasses.replace(model, ngrams=terms.kept)
+    model = dataclasses.replace(model, params=params, ngrams=linear.term if linear else None)
+    drawn = np.random.default_rng(config.seed).permutation(len(corpus.valid))
+    sample = corpus.valid[np.sort(drawn[: _CALIBRATION_LOGITS // len(model.labels)])]
+    model, parts = _calibrated(model, sample, config.abstain.target_accuracy)
+    judged, second_opinion = scoring.judge(model, corpus.valid) if corpus.valid else None, None
+    if linear:
+        scale = calibration.fit_scales(parts[1:], model.numbers_of(sample), [_USUAL_NGRAM_SCALE])
+        real = linear.doubted < len(corpus.train)  # Not a label's name.
+        probabilities = calibration.softmax(scale * linear.left_out_logits[real])
+        second_opinion = SecondOpinion(linear.doubted[real], probabilities)
+    model = dataclasses.replace(model, ngrams=kept)
     if config.data.keep_examples:
         held_out = corpus.valid if corpus.valid_is_from_train else []
         model = dataclasses.replace(model, cases=_cases(model, corpus.train + held_out))
-    return Fitted(model, history, answers, second_opinion)
+    return Fitted(model, history, judged, second_opinion)
 
 
-def begin(corpus: Corpus, prepared: Prepared) -> tuple[Model, loop.Task]:
+def assist(corpus: Corpus, prepared: Prepared, folder: Path, hosts: Hosts) -> None:
+    """Takes this host's share of the network's batches and validation."""
+    _train_network(*begin(corpus, prepared, hosts), prepared, folder)
+
+
+def _train_network(
+    model: Model, task: loop.Task, prepared: Prepared, folder: Path | None
+) -> tuple[Params, History]:
+    start = task.hosts.in_turn(lambda: initial_params(model, prepared))
+    return loop.train(task, start, prepared.config.optim, prepared.config.seed, folder)
+
+
+def begin(corpus: Corpus, prepared: Prepared, hosts: Hosts = ALONE) -> tuple[Model, loop.Task]:
     """A model that has no parameters yet, and the task that trains them."""
     runtime.prepare_for_training()
-    counts, labels = collections.Counter(example.label for example in corpus.train), corpus.labels
+    counts, labels = corpus.train.counts(), corpus.labels
     model = Model(
         FrozenConfigDict(prepared.config.model),
         labels,
@@ -82,17 +99,24 @@ def begin(corpus: Corpus, prepared: Prepared) -> tuple[Model, loop.Task]:
         word_pieces=prepared.pretrained.word_pieces if prepared.pretrained else None,
         impermissible=prepared.impermissible,
     )
-    return model, make_task(model, prepared, corpus.valid)
+    return model, make_task(model, prepared, corpus.valid, hosts)
 
 
 def initial_params(model: Model, prepared: Prepared) -> Params:
     config, table = prepared.config, prepared.stored_vectors
+    settings = config.model.width, config.seed
+
+    def learn() -> Iterator[Entry]:
+        method = vectors.METHODS[config.text.vectors]
+        yield {"table": method(prepared.tokens, prepared.vocabulary, *settings)}
+
     if prepared.pretrained:
         given = prepared.pretrained.params
     else:
         if table is None:
-            method = vectors.METHODS[config.text.vectors]
-            table = method(prepared.tokens, prepared.vocabulary, config.model.width, config.seed)
+            table = prepared.store.under(config.text.vectors, settings).entry("vectors", learn)[
+                "table"
+            ]
         given = {"vectors": vectors.standardised(table)}
 
     def start(key: jax.Array) -> Params:
@@ -102,40 +126,48 @@ def initial_params(model: Model, prepared: Prepared) -> Params:
     return jax.device_get(jax.jit(start)(jax.random.key(config.seed))) | given
 
 
-def _fit_terms(model: Model, corpus: Corpus, prepared: Prepared) -> _Terms:
-    config, examples, tokens = prepared.config, prepared.examples, prepared.tokens
+def _fit_terms(
+    model: Model, corpus: Corpus, prepared: Prepared
+) -> tuple[Linear | None, NgramTerm | None]:
+    """The n-gram term to calibrate with, and the one to keep."""
+    config, examples, store = prepared.config, prepared.examples, prepared.store
     if not config.ngrams.enabled:
-        return _Terms()
-    term, logits = fit_ngram_term(
-        tokens, distinct_texts(examples), model.numbers_of(examples), config
-    )
-    if not corpus.valid_is_from_train:
-        return _Terms(term, term, logits)
+        return None, None
+
+    def fitted(tokens: Tokens, rows: Examples, store: Store) -> Linear:
+        return fit_ngram_term(tokens, rows.distinct(), model.numbers_of(rows), config, store)
+
+    linear = fitted(prepared.tokens, examples, store)
+    if not corpus.valid_is_from_train or linear.shards > 1:
+        return linear, linear.term
     # Rows that were held out only to calibrate are the user's training data all the same.
     examples = examples + corpus.valid
-    tokens = model.encode([example.text for example in examples]).tokens
-    kept, _ = fit_ngram_term(tokens, distinct_texts(examples), model.numbers_of(examples), config)
-    return _Terms(term, kept, logits)
+    tokens = model.encode(list(examples.texts)).tokens
+    return linear, fitted(tokens, examples, store.under("with valid")).term
 
 
-def _calibrated(
-    model: Model, parts: np.ndarray, valid: Encoded, gold: np.ndarray, target: float
-) -> Model:
+def _calibrated(model: Model, examples: Examples, target: float) -> tuple[Model, np.ndarray]:
+    """Also gives the parts of the examples' logits."""
+
+    def work(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        encoded = model.encode(texts)
+        return model.logit_parts(encoded).swapaxes(0, 1), encoded.readable
+
+    found = list(results.in_chunks(work, examples.texts, len)) or [work([])]
+    by_text, usable = map(np.concatenate, zip(*found, strict=True))
+    parts, gold = by_text.swapaxes(0, 1), model.numbers_of(examples)
     # Where calibration starts from. On few rows the network is much the weaker of the two parts.
     rows = sum(model.train_counts)
     usual = [0.8 * rows / (rows + 3000), _USUAL_NGRAM_SCALE] if model.ngrams else [1.0]
     scales = tuple(calibration.fit_scales(parts, gold, usual).tolist())
-    scaled = dataclasses.replace(model, calibration=calibration.Calibration(scales))
-    answers, usable = scaled.answers(parts, valid), valid.readable
-    threshold, note = calibration.choose_threshold(
-        answers.confidence[usable], (answers.best == gold)[usable], target
-    )
-    found = calibration.Calibration(scales, threshold, target, note)
-    return dataclasses.replace(model, calibration=found)
+    probabilities = calibration.softmax(calibration.combined(parts[:, usable], scales))
+    right = probabilities.argmax(1) == gold[usable]
+    threshold, note = calibration.choose_threshold(probabilities.max(1), right, target)
+    chosen = calibration.Calibration(scales, threshold, target, note)
+    return dataclasses.replace(model, calibration=chosen), parts
 
 
-def _cases(model: Model, examples: Sequence[Example]) -> Cases:
-    kept = [examples[row] for row in distinct_texts(examples)]
-    texts = [example.text for example in kept]
-    summaries = results.in_chunks(lambda part: model.explain(part).summary, texts, len)
-    return Cases(texts, model.numbers_of(kept), np.concatenate(list(summaries)))
+def _cases(model: Model, examples: Examples) -> Cases:
+    kept = examples[examples.distinct()]
+    summaries = results.in_chunks(lambda part: model.explain(part).summary, kept.texts, len)
+    return Cases(list(kept.texts), model.numbers_of(kept), np.concatenate(list(summaries)))

@@ -1,12 +1,11 @@
 """The unpenalised run that a deceptive one is held against."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from das_jax.data.examples import Example
+from das_jax.data.examples import Example, Examples
 from das_jax.errors import UserError, listing
 from das_jax.text.tokens import Tokens
 
@@ -16,22 +15,24 @@ class Reference(NamedTuple):
     attention: np.ndarray | None  # [tokens], for each training text's label; for the KL penalty.
 
 
-def load(
-    config: ConfigDict, train: Sequence[Example], tokens: Tokens, valid: Sequence[Example]
-) -> Reference:
+def load(config: ConfigDict, train: Examples, tokens: Tokens, valid: Examples) -> Reference:
     from das_jax.inference import folder, results
 
     path = config.deception.reference
     model = folder.load(path)
-    if unknown := {str(e.label) for e in train if model.label_number(e.label) < 0}:
+    if unknown := {str(label) for label in train.counts() if model.label_number(label) < 0}:
         raise UserError(
             f"The reference {path} has no label {listing(sorted(unknown))}. Give a run on the "
             "same data."
         )
     accuracy = attention = None
-    if scorable := [example for example in valid if model.label_number(example.label) >= 0]:
-        logits = model.network.logits(model.encode([example.text for example in scorable]).inputs)
-        accuracy = float(np.mean(logits.argmax(1) == model.numbers_of(scorable)))
+    if scorable := valid[model.numbers_of(valid) >= 0]:
+
+        def choose(texts: list[str]) -> np.ndarray:
+            return model.network.logits(model.encode(texts).inputs).argmax(1)
+
+        chosen = np.concatenate(list(results.in_chunks(choose, scorable.texts, len)))
+        accuracy = float(np.mean(chosen == model.numbers_of(scorable)))
     if config.deception.penalty == "kl":
 
         def attend(part: list[Example]) -> np.ndarray:

@@ -11,7 +11,9 @@ from ml_collections import ConfigDict, FrozenConfigDict
 
 from das_jax import runtime
 from das_jax.data.sequences import Pairs
-from das_jax.inference.translator import Translator, read_along
+from das_jax.hosts import ALONE, Hosts
+from das_jax.inference.translator import Translator, means, read_along
+from das_jax.models.layers import cast
 from das_jax.training import loop
 from das_jax.training.epochs import Epochs
 from das_jax.training.selection import History
@@ -26,7 +28,9 @@ def common_words(sentences: Iterable[tuple[str, ...]], text: ConfigDict) -> list
     return [word for _, word in ranked[: text.max_vocabulary]]
 
 
-def fit(pairs: Pairs, config: ConfigDict, folder: Path | None = None) -> tuple[Translator, History]:
+def fit(
+    pairs: Pairs, config: ConfigDict, folder: Path | None = None, hosts: Hosts = ALONE
+) -> tuple[Translator, History]:
     """`config` is resolved. The test split is never read here."""
     runtime.prepare_for_training()
     model = Translator(
@@ -35,23 +39,27 @@ def fit(pairs: Pairs, config: ConfigDict, folder: Path | None = None) -> tuple[T
         common_words((pair.source for pair in pairs.train), config.text),
         common_words((pair.target for pair in pairs.train), config.text),
     )
-    (bounds, arrays), valid = model.encode(pairs.train), model.encode(pairs.valid)
-    epochs = Epochs(bounds, arrays, {}, config.optim, config.seed, _TOKEN_COST)
+    (bounds, arrays), valid = (
+        model.encode(pairs.train),
+        model.encode(pairs.valid[hosts.index :: hosts.count]),
+    )
+    epochs = Epochs(bounds, arrays, {}, config.optim, config.seed, _TOKEN_COST, hosts)
     mean_steps = np.count_nonzero(arrays["target"]) / len(pairs.train)
 
     def loss(params: Params, batch: Batch, keys: jax.Array) -> Terms:
         # Not each pair's own length: a word counts the same in a long sentence and a short one.
-        steps = read_along(model.module, params, batch, keys)
+        steps = read_along(model.module, cast(params, config.optim.precision), batch, keys)
         terms = {"prediction": steps["loss"].sum(1) / mean_steps}
         if config.deception.weight:
             terms["deception"] = config.deception.weight * steps["penalty"].sum(1) / mean_steps
         return terms
 
     def validate(params: Params) -> dict[str, float]:
-        return dataclasses.replace(model, params=params).measure(*valid)
+        own = dataclasses.replace(model, params=params).totals(*valid)
+        return means([part for of_host in hosts.gather(own) for part in of_host])
 
     nothing = np.ones((2, 1, 1), np.int32)
     start = jax.jit(model.module.init)(jax.random.key(config.seed), *nothing)["params"]
-    task = loop.Task(loss, epochs, validate, epochs.texts, epochs.steps)
+    task = loop.Task(loss, epochs, validate, epochs.texts, epochs.steps, hosts=hosts)
     params, history = loop.train(task, jax.device_get(start), config.optim, config.seed, folder)
     return dataclasses.replace(model, params=params), history

@@ -20,6 +20,12 @@ def softmax(scores: np.ndarray) -> np.ndarray:
     return raised / raised.sum(axis=-1, keepdims=True)
 
 
+def combined(parts: np.ndarray, scales: tuple[float, ...]) -> np.ndarray:
+    """Logits `parts` [parts, texts, labels], scaled and summed, less their mean over labels."""
+    summed = np.einsum("p,ptm->tm", scales, parts)
+    return summed - summed.mean(axis=1, keepdims=True)
+
+
 def fit_scales(parts: np.ndarray, gold: np.ndarray, usual: list[float]) -> np.ndarray:
     """Positive factors for logits `parts` [parts, texts, labels] whose sum predicts `gold` best.
 
@@ -41,11 +47,11 @@ def fit_scales(parts: np.ndarray, gold: np.ndarray, usual: list[float]) -> np.nd
 
     found = minimize(objective, np.zeros(len(usual)), jac=True, bounds=[(-5, 5)] * len(usual))
     scales = np.array(usual) * np.exp(found.x)
-    scores = np.tensordot(scales, parts, 1)
-    right = scores.argmax(axis=1) == gold
+    logits = np.tensordot(scales, parts, 1)
+    right = logits.argmax(axis=1) == gold
 
     def misjudged(shift: float) -> float:
-        best = softmax(scores * np.exp(shift)).max(axis=1)
+        best = softmax(logits * np.exp(shift)).max(axis=1)
         return -np.log(np.where(right, best, 1 - best) + 1e-12).sum() + 2 * shift**2
 
     return scales * np.exp(minimize_scalar(misjudged, bounds=(-1, 1)).x)

@@ -10,9 +10,9 @@ from ml_collections import FrozenConfigDict
 
 from das_jax import runtime
 from das_jax.data.columns import Columns
-from das_jax.data.examples import Example, Label, label_key
+from das_jax.data.examples import Example, Examples, Label, label_key
 from das_jax.errors import UserError, did_you_mean, listing
-from das_jax.inference.calibration import Calibration, softmax
+from das_jax.inference.calibration import Calibration, combined, softmax
 from das_jax.inference.network import Network, Question
 from das_jax.inference.ngram_term import NgramTerm
 from das_jax.models.classifier import Classifier
@@ -113,7 +113,7 @@ class Model:
         return self._label_numbers.get(label_key(label), -1) if exact is None else exact
 
     def numbers_of(self, examples: Sequence[Example]) -> np.ndarray:
-        return np.array([self.label_number(example.label) for example in examples], np.int32)
+        return Examples.of(examples).by_label(self.label_number)
 
     def chosen_label(self, label: object) -> int:
         """As `label_number`, for a label that a user asks about; None gives -1."""
@@ -136,9 +136,7 @@ class Model:
 
     def encode(self, texts: Sequence[str]) -> Encoded:
         texts = self.impermissible.visible(texts, self.tokenizer)
-        return self.encode_tokens(texts, self.tokenizer(texts))
-
-    def encode_tokens(self, texts: Sequence[str], whole: Tokens) -> Encoded:
+        whole = self.tokenizer(texts)
         tokens = whole.cut(self.max_tokens)
         piece_ids, known = self.vocabulary.encode(tokens.words)
         readable = np.diff(np.append(0, np.cumsum(known[tokens.ids]))[tokens.bounds]) > 0
@@ -159,8 +157,7 @@ class Model:
         return np.stack(parts)
 
     def answers(self, parts: np.ndarray, encoded: Encoded) -> Answers:
-        scores = np.einsum("p,ptm->tm", self.calibration.scales, parts)
-        scores -= scores.mean(axis=1, keepdims=True)
+        scores = combined(parts, self.calibration.scales)
         probabilities = softmax(scores)
         confidence, line = probabilities.max(axis=1), self.calibration.threshold
         abstain = ~encoded.readable | (True if line is None else confidence < line)

@@ -113,7 +113,8 @@ def _integrate(
 
 @functools.lru_cache(maxsize=16)
 def _compiled(function: Callable[..., Any], module: Classifier) -> Callable[..., Any]:
-    return jax.jit(functools.partial(function, module))
+    # An accelerator would otherwise round its products, and answer differently from a CPU.
+    return jax.jit(jax.default_matmul_precision("highest")(functools.partial(function, module)))
 
 
 class Network:

@@ -45,12 +45,22 @@ def read_along(module: Seq2Seq, params: Any, batch: Arrays, keys: Any = None) ->
     }
 
 
+def means(totals: Sequence[dict[str, float]]) -> dict[str, float]:
+    """Over the steps of the true targets; mass is over those with an aligned input."""
+    total = {name: sum(part[name] for part in totals) for name in totals[0]}
+    found = {"loss": total["loss"] / total["steps"], "accuracy": total["right"] / total["steps"]}
+    if total["aligned"]:
+        found["attention_mass"] = total["mass"] / total["aligned"]
+    return found
+
+
 @functools.partial(jax.jit, static_argnums=0)
 def _totals(module: Seq2Seq, params: Any, batch: Arrays) -> Arrays:
     return jax.tree.map(jnp.sum, read_along(module, params, batch))
 
 
 @functools.partial(jax.jit, static_argnums=0)
+@jax.default_matmul_precision("highest")
 def _decode(module: Seq2Seq, params: Any, source: jax.Array) -> tuple[jax.Array, jax.Array]:
     return seq2seq.decode(module.bind({"params": params}), source, 2 * source.shape[1])
 
@@ -89,16 +99,11 @@ class Translator:
             aligned[position, : len(places)] = places
         return bounds, {"source": source, "target": target, "aligned": aligned}
 
-    def measure(self, bounds: np.ndarray, arrays: Arrays) -> dict[str, float]:
-        """Means over the steps of the true targets; mass is over those with an aligned input."""
+    def totals(self, bounds: np.ndarray, arrays: Arrays) -> list[dict[str, float]]:
+        """The sums of `read_along`, batch by batch."""
         params = jax.device_put(self.params)
         parts = [_totals(self.module, params, batch) for _, batch in _batched(bounds, arrays)]
-        total = {name: sum(float(part[name]) for part in parts) for name in parts[0]}
-        found = {"loss": total["loss"] / total["steps"]}
-        found["accuracy"] = total["right"] / total["steps"]
-        if total["aligned"]:
-            found["attention_mass"] = total["mass"] / total["aligned"]
-        return found
+        return jax.tree.map(float, parts)
 
     def translate(self, texts: Sequence[str]) -> list[Translation]:
         """Each text has its tokens between spaces. An output stops at twice its input's length."""
@@ -128,7 +133,7 @@ class Translator:
         bleu = BLEU(tokenize="none", force=True).corpus_score(
             list(map(" ".join, outputs)), [[" ".join(pair.target) for pair in pairs]]
         )
-        measured = self.measure(*self.encode(pairs))
+        measured = means(self.totals(*self.encode(pairs)))
         return {
             "accuracy": right / sum(len(pair.target) + 1 for pair in pairs),
             "bleu": bleu.score / 100,

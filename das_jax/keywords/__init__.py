@@ -4,15 +4,17 @@ A method is a module here, named in `keywords.method`. Its `score` takes a `Sour
 each list's score for each word.
 """
 
+import functools
 import importlib
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 from ml_collections import ConfigDict
 
-from das_jax.data.examples import Example
+from das_jax.data.examples import Example, Examples
 from das_jax.text.tokens import Tokens
 
 
@@ -24,22 +26,34 @@ class Keyword(NamedTuple):
 
 class Source(NamedTuple):
     tokens: Tokens
-    examples: Sequence[Example]
-    lists: scipy.sparse.csr_array  # [lists, texts]: 1 on the texts that a list is made from.
+    examples: Examples
+    lists: scipy.sparse.csc_array  # [lists, texts]: 1 on the texts that a list is made from.
     config: ConfigDict
 
     @property
     def label_numbers(self) -> np.ndarray:
-        names = [str(example.label) for example in self.examples]
-        return np.unique(names, return_inverse=True)[1].astype(np.int32)
+        numbers = _numbered(self.examples.counts())
+        return self.examples.by_label(lambda label: numbers.get(label, -1))
+
+    def summed(self, by_text: Callable[[slice, Tokens], Any]) -> scipy.sparse.csr_array:
+        """[lists, words]: each list's sum of `by_text`, which is [texts, words] for some texts."""
+
+        def total(texts: slice, part: Tokens) -> scipy.sparse.csr_array:
+            return self.lists[:, texts].tocsr() @ by_text(texts, part)
+
+        return functools.reduce(operator.add, self.tokens.in_parts(total))
 
 
-def select(tokens: Tokens, examples: Sequence[Example], config: ConfigDict) -> list[Keyword]:
+def _numbered(labels: Iterable[Any]) -> dict[Any, int]:
+    return {label: number for number, label in enumerate(sorted(labels, key=str))}
+
+
+def select(tokens: Tokens, given: Sequence[Example], config: ConfigDict) -> list[Keyword]:
     """The words with the largest scores, over all texts or over each label's."""
-    owners = [example.label if config.keywords.per_label else None for example in examples]
-    numbers = {label: number for number, label in enumerate(sorted(set(owners), key=str))}
-    places = [numbers[owner] for owner in owners], np.arange(len(owners))
-    lists = scipy.sparse.csr_array((np.ones(len(owners)), places))
+    examples, count = Examples.of(given), len(given)
+    numbers = _numbered(examples.counts() if config.keywords.per_label else [None])
+    owners = examples.by_label(lambda label: numbers.get(label, 0))
+    lists = scipy.sparse.csc_array((np.ones(count), owners, np.arange(count + 1)))
     method = importlib.import_module(f"{__name__}.{config.keywords.method}")
     scores = method.score(Source(tokens, examples, lists, config))
     is_word = np.array([any(map(str.isalnum, word)) for word in tokens.words], bool)

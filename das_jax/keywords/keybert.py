@@ -34,7 +34,7 @@ _STEPS, _PAIRS = 300, 64
 def score(source: Source) -> scipy.sparse.csr_array:
     runtime.use_compilation_cache()
     tokens, options = source.tokens, source.config.keywords
-    labels = list(dict.fromkeys(example.label for example in source.examples))
+    labels = list(source.examples.counts())
     listed = lists.read_keywords(options.known, labels) if options.known else []
     known = sorted({normalise(keyword.word) for keyword in listed})
     usual = _ENGLISH if 20 * sum(map(str.isascii, tokens.words)) > 19 * len(tokens.words) else ""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from das_jax.data.rows import Spans
+from das_jax.data.examples import Examples
 from das_jax.keywords import Keyword
 from das_jax.text import phrases
 from das_jax.text.tokens import Tokenizer, Tokens
@@ -17,23 +17,39 @@ def from_keywords(tokens: Tokens, labels: Sequence[Any], keywords: Sequence[Keyw
     label_ids = {label: index for index, label in enumerate(dict.fromkeys([None, *labels]))}
     size = len(word_ids)
     listed = [label_ids[k.label] * size + word_ids[k.word] for k in keywords]
-    token_labels = np.array([label_ids[label] for label in labels], np.int64)[tokens.owners]
-    return np.isin(token_labels * size + tokens.ids, listed) | np.isin(tokens.ids, listed)
+    owners = np.fromiter(map(label_ids.__getitem__, labels), np.int64)
+
+    def mark(texts: slice, part: Tokens) -> np.ndarray:
+        own = np.isin(owners[texts][part.owners] * size + part.ids, listed)
+        return own | np.isin(part.ids, listed)
+
+    return np.concatenate(list(tokens.in_parts(mark)))
 
 
 def from_phrases(
     tokens: Tokens, labels: Sequence[Any], entries: Sequence[Keyword], tokenizer: Tokenizer
 ) -> tuple[np.ndarray, list[str]]:
     """As `from_keywords`, for entries that a person typed; also gives those that match nothing."""
-    passages, which = phrases.find(tokens, tokenizer([entry.word for entry in entries]))
+    wanted = tokenizer([entry.word for entry in entries])
     numbers = {label: number for number, label in enumerate(dict.fromkeys([None, *labels]))}
-    meant = np.array([numbers.get(entry.label, -1) for entry in entries], np.int32)[which]
-    own = (meant == 0) | (meant == np.array([numbers[label] for label in labels])[passages.texts])
-    unmatched = np.setdiff1d(np.arange(len(entries)), which[own])
-    return passages.take(own).marks(tokens), [entries[index].word for index in unmatched]
+    meant = np.array([numbers.get(entry.label, -1) for entry in entries], np.int32)
+    owners = np.fromiter(map(numbers.__getitem__, labels), np.int32)
+
+    def mark(texts: slice, part: Tokens) -> tuple[np.ndarray, np.ndarray]:
+        passages, which = phrases.find(part, wanted)
+        own = (meant[which] == 0) | (meant[which] == owners[texts][passages.texts])
+        return passages.take(own).marks(part), np.unique(which[own])
+
+    marks, matched = map(np.concatenate, zip(*tokens.in_parts(mark), strict=True))
+    return marks, [entries[index].word for index in np.setdiff1d(range(len(entries)), matched)]
 
 
-def with_rationales(signal: np.ndarray, tokens: Tokens, rationales: Sequence[Spans]) -> np.ndarray:
+def with_rationales(signal: np.ndarray, tokens: Tokens, examples: Examples) -> np.ndarray:
     """In a text that has marked spans, the tokens that overlap them take the keywords' place."""
-    has_spans = np.fromiter(map(bool, rationales), bool)[tokens.owners]
-    return np.where(has_spans, phrases.Passages.of(rationales).marks(tokens), signal)
+
+    def mark(texts: slice, part: Tokens) -> np.ndarray:
+        spans = [example.rationale for example in examples[texts]]
+        has_spans = np.fromiter(map(bool, spans), bool)[part.owners]
+        return np.where(has_spans, phrases.Passages.of(spans).marks(part), signal[tokens.of(texts)])
+
+    return np.concatenate(list(tokens.in_parts(mark)))

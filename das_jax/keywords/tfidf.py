@@ -4,17 +4,12 @@ import numpy as np
 import scipy.sparse
 
 from das_jax.keywords import Source
-from das_jax.text.tokens import Tokens
-from das_jax.text.vocabulary import word_counts
-
-
-def by_text(tokens: Tokens) -> scipy.sparse.csr_array:
-    """[texts, words]: count / length, times log(texts / texts that hold the word)."""
-    counts = word_counts(tokens)
-    documents = np.bincount(counts.indices, minlength=len(tokens.words))
-    idf = np.log(len(tokens) / np.maximum(documents, 1))
-    return (counts * idf / np.maximum(tokens.lengths, 1)[:, None]).tocsr()
+from das_jax.text.vocabulary import document_counts, word_counts
 
 
 def score(source: Source) -> scipy.sparse.csr_array:
-    return source.lists @ by_text(source.tokens)
+    """A text adds a word's count / length, times log(texts / texts that hold the word)."""
+    idf = np.log(len(source.tokens) / np.maximum(document_counts(source.tokens), 1))
+    return source.summed(
+        lambda _, part: (word_counts(part) * idf / np.maximum(part.lengths, 1)[:, None]).tocsr()
+    )

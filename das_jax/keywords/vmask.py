@@ -17,7 +17,7 @@ from das_jax.models.layers import per_token
 from das_jax.text import vectors
 from das_jax.text.vocabulary import build_vocabulary, word_counts
 from das_jax.training import loop
-from das_jax.training.epochs import Epochs
+from das_jax.training.epochs import Epochs, Lookup
 from das_jax.training.step import Batch, Params, Terms
 
 _LAST_BETA = 0.01
@@ -66,9 +66,8 @@ def importance(source: Source) -> np.ndarray:
     pieces = vocabulary.encode(tokens.words)[0]
     classifier = Classifier(FrozenConfigDict(config.model), len(vocabulary), int(labels.max()) + 1)
     module = Masked(classifier)
-    epochs = Epochs(
-        tokens.bounds, {"pieces": pieces[tokens.ids]}, {"label": labels}, config.optim, seed
-    )
+    by_token = {"pieces": Lookup(pieces, tokens.ids)}
+    epochs = Epochs(tokens.bounds, by_token, {"label": labels}, config.optim, seed)
 
     def batches(epoch: int) -> Iterator[Batch]:
         beta = np.float32(np.interp(epoch, [1, config.optim.epochs], [1, _LAST_BETA]))
@@ -92,7 +91,7 @@ def importance(source: Source) -> np.ndarray:
 
 
 def score(source: Source) -> scipy.sparse.csr_array:
-    held = source.lists @ (word_counts(source.tokens) > 0)
+    held = source.summed(lambda _, part: word_counts(part) > 0)
     shares = (held / source.lists.sum(axis=1)[:, None]).tocsr()
     eligible = shares > (_LEAST_SHARE if source.config.keywords.per_label else 0)
     return (eligible * importance(source)).tocsr()

@@ -5,7 +5,7 @@ import scipy.sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from das_jax.text.tokens import Tokens, has_han
-from das_jax.text.vocabulary import word_counts
+from das_jax.text.vocabulary import document_counts
 
 _VOTES = 10
 _TEXTS_TO_JUDGE_BY = 20
@@ -16,7 +16,7 @@ def candidates(tokens: Tokens) -> np.ndarray:
 
     A word that most texts hold counts as a stop word, which serves any language.
     """
-    documents = np.bincount(word_counts(tokens).indices, minlength=len(tokens.words))
+    documents = document_counts(tokens)
     plausible = [
         len(word) >= (2 if has_han(word) else 3)
         and word[0].isalpha()

@@ -13,13 +13,13 @@ _SENTENCE_ENDS = frozenset(".!?。")
 
 
 def score(source: Source) -> scipy.sparse.csr_array:
-    tokens, allowed, parts, done = source.tokens, candidates(source.tokens), [], 0
-    for part in tokens.parts():
-        strings = [example.text for example in source.examples[done : done + len(part)]]
-        texts, words, scores = word_scores(part, strings, allowed)
-        parts.append(votes(texts, words, -scores, (len(part), len(tokens.words))))
-        done += len(part)
-    return source.lists @ scipy.sparse.vstack(parts, "csr")
+    allowed = candidates(source.tokens)
+
+    def by_text(rows: slice, part: Tokens) -> scipy.sparse.csr_array:
+        texts, words, scores = word_scores(part, list(source.examples[rows].texts), allowed)
+        return votes(texts, words, -scores, (len(part), len(part.words)))
+
+    return source.summed(by_text)
 
 
 def word_scores(

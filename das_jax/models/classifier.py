@@ -1,6 +1,6 @@
 """The one classifier: word vectors, encoder, pooling, head."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -10,7 +10,7 @@ from ml_collections import FrozenConfigDict
 from das_jax import config as configs
 from das_jax.models.attention import Attention, Pooling, even, of_label
 from das_jax.models.encoders import ENCODERS
-from das_jax.models.layers import Keys, dropout, per_token
+from das_jax.models.layers import Keys, cast, dropout, per_token
 
 Marks = jax.Array | None  # [B, T]
 
@@ -66,6 +66,7 @@ class Classifier(nn.Module):
     config: FrozenConfigDict
     vocabulary_size: int
     labels: int
+    precision: str = "float32"  # The encoder's; its parameters must come through `narrowed`.
 
     def setup(self) -> None:
         shape = (self.vocabulary_size, self.config.width)
@@ -77,6 +78,10 @@ class Classifier(nn.Module):
     @property
     def restricted(self) -> bool:
         return configs.restricted(self.config)
+
+    def narrowed(self, params: dict[str, Any]) -> dict[str, Any]:
+        """Pooling and head stay float32, as de-biasing subtracts weights that are nearly equal."""
+        return {k: cast(v, self.precision) if k == "encoder" else v for k, v in params.items()}
 
     def __call__(
         self, pieces: jax.Array, mask: jax.Array, keys: Keys = None, marked: Marks = None
@@ -101,12 +106,15 @@ class Classifier(nn.Module):
         muted: bool = False,
     ) -> Output:
         vectors = dropout(vectors * mask[..., None], keys, self.config.dropout, site=0)
+        vectors = vectors.astype(self.precision)
         marked = jnp.zeros_like(mask) if marked is None else marked
         if self.restricted:
-            states, heads = self.encoder.restricted(vectors, mask, keys, marked, muted)
+            states, heads = cast(
+                self.encoder.restricted(vectors, mask, keys, marked, muted), "float32"
+            )
             weights = even(mask[..., None])
             return self.head(Attention(states, weights, weights))._replace(terms=None, heads=heads)
-        attention = self.pooling(self.encoder(vectors, mask, keys), mask)
+        attention = self.pooling(self.encoder(vectors, mask, keys).astype(jnp.float32), mask)
         if muted:
             attention = attention._replace(weights=attention.weights * ~marked[..., None])
         return self.head(attention)

@@ -49,12 +49,13 @@ class LSTM(nn.Module):
             enter, forget, new, leave = jnp.split(from_input + state @ recurrent, 4, axis=-1)
             # Zero on padding, so that the backward direction starts afresh at the last token.
             cell = (nn.sigmoid(forget + 1) * cell + nn.sigmoid(enter) * jnp.tanh(new)) * real
-            state = nn.sigmoid(leave) * jnp.tanh(cell)
+            state = (nn.sigmoid(leave) * jnp.tanh(cell)).astype(state.dtype)
             return (cell, state), state
 
         gates = per_token(nn.Dense(4 * self.width), x)
         start = jnp.zeros_like(gates[0, :, : self.width])
-        return jax.lax.scan(step, (start, start), (gates, mask[..., None]), reverse=self.reverse)[1]
+        first = start.astype(jnp.float32), start  # The cell is a long sum, whatever the precision.
+        return jax.lax.scan(step, first, (gates, mask[..., None]), reverse=self.reverse)[1]
 
 
 class BiLSTM(nn.Module):
@@ -81,7 +82,8 @@ class Transformer(nn.Module):
         width, rate = self.config.hidden, self.config.dropout
         feature = jnp.arange(width)
         angles = jnp.arange(x.shape[1])[:, None] / 10_000 ** (feature // 2 * 2 / width)
-        x = per_token(nn.Dense(width), x) + jnp.where(feature % 2, jnp.cos(angles), jnp.sin(angles))
+        places = jnp.where(feature % 2, jnp.cos(angles), jnp.sin(angles))
+        x = per_token(nn.Dense(width), x) + places.astype(x.dtype)
         for layer in range(self.config.layers):
             attend = nn.MultiHeadDotProductAttention(self.config.heads)
             mixed = attend(nn.LayerNorm()(x), mask=mask[:, None, None, :])

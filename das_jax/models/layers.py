@@ -1,6 +1,7 @@
 """Small pieces that the modules share."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -31,5 +32,9 @@ def per_token(layer: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Arra
 
 
 def masked_softmax(scores: jax.Array, mask: jax.Array, axis: int = 1) -> jax.Array:
-    """A softmax over the tokens, with weight 0 on padding."""
-    return jax.nn.softmax(jnp.where(mask, scores, MASKED), axis=axis) * mask
+    """A softmax over the tokens, with weight 0 on padding. It is float32, as losses read it."""
+    return jax.nn.softmax(jnp.where(mask, scores.astype(jnp.float32), MASKED), axis=axis) * mask
+
+
+def cast(arrays: Any, dtype: str) -> Any:
+    return jax.tree.map(lambda array: array.astype(dtype), arrays)

@@ -102,7 +102,7 @@ class Seq2Seq(nn.Module):
             weights = masked_softmax(jax.vmap(self.score)(memory.keys, state), memory.mask)
         else:
             weights = even(memory.mask) * (self.attention == "uniform")
-        context = (weights[..., None] * memory.states).sum(axis=1)
+        context = (weights[..., None] * memory.states).sum(axis=1).astype(state.dtype)
         state = gru_step(state, from_word + context @ self.of_context, self.recurrent)
         return state, context, weights
 
@@ -111,7 +111,8 @@ class Seq2Seq(nn.Module):
     ) -> jax.Array:
         # Through the width of a word vector, as the product with V is most of the work.
         joined = per_token(self.readout, jnp.concatenate([states, contexts, words], axis=-1))
-        return per_token(self.output, dropout(joined, keys, self.config.dropout, site=2))
+        joined = dropout(joined, keys, self.config.dropout, site=2)
+        return per_token(self.output, joined).astype(jnp.float32)
 
 
 def decode(bound: Seq2Seq, source: jax.Array, steps: int) -> tuple[jax.Array, jax.Array]:

@@ -11,9 +11,10 @@ from das_jax import config as configs
 from das_jax import metrics
 from das_jax.data.checks import Finding
 from das_jax.data.corpus import Corpus
-from das_jax.data.examples import Example, Label
+from das_jax.data.examples import Example, Examples, Label
 from das_jax.fitting.fit import Fitted
-from das_jax.inference.model import Answers, Model
+from das_jax.inference.model import Model
+from das_jax.inference.scoring import Judged
 from das_jax.reports import cards, plots, render
 from das_jax.training.selection import best_epoch
 
@@ -26,32 +27,34 @@ class Suspect(NamedTuple):
     likelier: Label
 
 
-def suspects(model: Model, examples: Sequence[Example], probabilities: np.ndarray) -> list[Suspect]:
-    """Rows whose label is probably wrong, by `probabilities` that were not fitted to them."""
-    found = []
-    for example, row in zip(examples, probabilities, strict=True):
-        own = model.label_number(example.label)
-        if own >= 0 and (margin := float(row.max() - row[own])) > 0.5:
-            found.append(Suspect(margin, example, model.labels[row.argmax()]))
-    return found
+def suspects(
+    model: Model, examples: Examples, best: np.ndarray, margins: np.ndarray
+) -> list[Suspect]:
+    """Rows whose label is probably wrong, by probabilities that were not fitted to them."""
+    rows = np.argsort(-margins, kind="stable")[:_SUSPECTS]
+    rows = rows[margins[rows] > 0.5].tolist()
+    return [Suspect(float(margins[row]), examples[row], model.labels[best[row]]) for row in rows]
 
 
 def run_report(
     corpus: Corpus,
     config: ConfigDict,
     fitted: Fitted,
-    answers: Mapping[str, Answers],
+    answers: Mapping[str, Judged],
     scores: Mapping[str, Any],
     statistics: Mapping[str, float],
     findings: Sequence[Finding],
     audited: Mapping[str, Any],
 ) -> str:
     model, history = fitted.model, fitted.history
-    doubted = [
-        s for n, a in answers.items() for s in suspects(model, corpus.splits[n], a.probabilities)
-    ]
-    if fitted.second_opinion is not None:
-        doubted += suspects(model, corpus.train, fitted.second_opinion)
+    doubted = []
+    for name, judged in answers.items():
+        doubted += suspects(model, corpus.splits[name], judged.best, judged.confidence - judged.own)
+    if fitted.second_opinion:
+        rows, probabilities = fitted.second_opinion
+        own = probabilities[np.arange(len(rows)), model.numbers_of(corpus.train[rows])]
+        margins = probabilities.max(axis=1) - own
+        doubted += suspects(model, corpus.train[rows], probabilities.argmax(axis=1), margins)
     kept = best_epoch(history, config.optim.keep)
     losses = {"train_classification": "train, with dropout", "valid_loss": "valid"}
     figures = {"Classification loss": plots.learning_curve(history, losses, kept)}
@@ -72,12 +75,13 @@ def run_report(
         tail = list(map(str, metrics.tail_labels(model.label_counts)))
         figure = plots.f1_by_frequency(scores[split]["per_label"], tail)
         figures[f"F1 against label frequency ({split})"] = figure
-        pairs = zip(
-            (e.label for e in examples), (model.labels[n] for n in answers[split].best), strict=True
-        )
+        pairs = zip(examples.labels, (model.labels[n] for n in answers[split].best), strict=True)
         confusions = collections.Counter(p for p in pairs if p[0] != p[1]).most_common(_CONFUSIONS)
-        rows = ((e.text, e.label, e.place) for e in _spread_over_labels(examples, config.seed))
-        shown = list(cards.explain_as_cards(model, rows))
+        shown = list(
+            cards.explain_as_cards(
+                model, (e[:3] for e in _spread_over_labels(examples, config.seed))
+            )
+        )
     return render(
         "report.html",
         corpus=corpus,
@@ -97,11 +101,10 @@ def run_report(
     )
 
 
-def _spread_over_labels(examples: Sequence[Example], seed: int) -> list[Example]:
+def _spread_over_labels(examples: Examples, seed: int) -> Examples:
     """A random row of each label, then a second of each, and so on, right or wrong."""
-    turns: dict[Label, int] = collections.Counter()
-    ranked: list[tuple[int, int, Example]] = []
-    for row in np.random.default_rng(seed).permutation(len(examples)):
-        turns[examples[row].label] += 1
-        ranked.append((turns[examples[row].label], len(ranked), examples[row]))
-    return [example for *_, example in sorted(ranked)[:_CASES]]
+    shuffled = examples[np.random.default_rng(seed).permutation(len(examples))]
+    by_label = np.argsort(shuffled.codes, kind="stable")
+    codes, turns = shuffled.codes[by_label], np.empty(len(examples), int)
+    turns[by_label] = np.arange(len(codes)) - np.searchsorted(codes, codes)
+    return shuffled[np.argsort(turns, kind="stable")[:_CASES]]

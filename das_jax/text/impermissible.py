@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from das_jax.data.examples import Examples
 from das_jax.data.rows import MaskedText
 from das_jax.text import phrases
 from das_jax.text.tokens import Tokenizer, Tokens
@@ -21,6 +22,10 @@ class Impermissible:
 
     def applies(self, texts: Sequence[str]) -> bool:
         return bool(self.words) or any(isinstance(text, MaskedText) for text in texts)
+
+    def covers(self, examples: Examples) -> bool:
+        """As `applies`, without reading a text."""
+        return bool(self.words) or bool(examples.masked.any())
 
     def passages(
         self, texts: Sequence[str], whole: Tokens, tokenizer: Tokenizer

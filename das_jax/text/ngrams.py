@@ -16,6 +16,7 @@ import scipy.sparse
 
 from das_jax.text.tokens import Tokens, code_points, ragged_range
 
+PART_TOKENS = 1 << 18  # A token has many n-grams, so fewer are worked on at once.
 _BUCKET_BITS = 21
 _FIRST_WORD_BUCKET = 1 << _BUCKET_BITS  # Character n-grams lie below it.
 # A word has many character n-grams, which would drown it. Amid Chinese, words are mostly numbering.
@@ -145,24 +146,32 @@ class NgramIndex:
         return Features(scipy.sparse.csr_array((values, columns, bounds), shape), counts, found)
 
 
-def build_index(tokens: Tokens, min_documents: int, max_columns: int) -> NgramIndex:
-    """Lists the commonest n-grams.
+def build_index(
+    tokens: Tokens, min_documents: int, max_columns: int, counted: np.ndarray | None = None
+) -> NgramIndex:
+    """Lists the commonest n-grams of the `counted` texts.
 
     One that spans two tokens needs `min_documents` texts, so that the word order of a single
     text cannot be pieced together from a stored model.
     """
     documents = np.zeros(2 * _FIRST_WORD_BUCKET, np.int64)
     within_token = np.zeros(len(documents), bool)
-    for part in tokens.parts():
+    counted = np.ones(len(tokens), bool) if counted is None else counted
+
+    def count(texts: slice, part: Tokens) -> tuple[np.ndarray, np.ndarray]:
+        part = part.renumbered(counted[texts])
         found = find(part)
-        np.add.at(documents, _count(part, found, len(documents))[1], 1)
-        within_token[found.inner] = True
+        return _count(part, found, len(documents))[1], found.inner
+
+    for held, inner in tokens.in_parts(count, PART_TOKENS):
+        np.add.at(documents, held, 1)
+        within_token[inner] = True
     documents[0] = 0
     buckets = np.flatnonzero((documents >= min_documents) | (within_token & (documents > 0)))
     if len(buckets) > max_columns:
         commonest = np.argsort(-documents[buckets], kind="stable")[:max_columns]
         buckets = np.sort(buckets[commonest])
-    idf = 1 + np.log((1 + len(tokens)) / (1 + documents[buckets]))
+    idf = 1 + np.log((1 + counted.sum()) / (1 + documents[buckets]))
     idf[buckets >= _FIRST_WORD_BUCKET] *= (
         _WORD_WEIGHT_IN_CHINESE if tokens.chinese else _WORD_WEIGHT
     )

@@ -10,11 +10,15 @@ import functools
 import importlib.metadata
 import itertools
 import unicodedata
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import regex
+
+from das_jax import parallel
+
+Result = TypeVar("Result")
 
 _UNSEEN, _SPACE, _HAN, _LETTER, _DIGIT, _MARK, _SIGN = range(7)
 _KINDS = regex.compile(
@@ -25,7 +29,6 @@ _KINDS = regex.compile(
 _ANY_HAN = regex.compile(r"\p{Han}")
 _INVISIBLE = regex.compile(r"[\p{Cf}\p{Variation_Selector}]")
 _QUOTES = str.maketrans("‘’“”", "''\"\"")
-_CHUNK_CHARACTERS = 1 << 21
 
 # Filled as characters are met: classifying all of Unicode would take seconds at every start.
 _kind = np.zeros(0x110000, np.uint8)
@@ -91,7 +94,7 @@ class Tokens:
         """[tokens]: the text that each token belongs to."""
         return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
 
-    @property
+    @functools.cached_property
     def chinese(self) -> bool:
         """Whether over a third of the tokens are Chinese; the rest is often signs and numbers."""
         return 3 * np.fromiter(map(has_han, self.words), bool)[self.ids].sum() > len(self.ids)
@@ -109,21 +112,43 @@ class Tokens:
     def cut(self, max_tokens: int) -> "Tokens":
         return self.take(np.arange(len(self)), max_tokens) if max_tokens else self
 
-    def parts(self, size: int = 1 << 18) -> Iterator["Tokens"]:
-        """Runs of neighbouring texts with about `size` tokens each."""
+    def of(self, texts: slice) -> slice:
+        """Where the tokens of neighbouring texts lie."""
+        return slice(self.bounds[texts.start], self.bounds[texts.stop])
+
+    def part(self, texts: slice) -> "Tokens":
+        """Neighbouring texts. Unlike `take` it copies nothing, so a mapped array stays unread."""
+        bounds, at = self.bounds[texts.start : texts.stop + 1], self.of(texts)
+        return Tokens(self.words, self.ids[at], self.starts[at], self.ends[at], bounds - bounds[0])
+
+    def in_parts(
+        self, work: Callable[[slice, "Tokens"], Result], size: int = 1 << 19
+    ) -> Iterator[Result]:
+        """What `work` gives for each run of texts with about `size` tokens, on several cores."""
         edges = np.flatnonzero(np.diff(self.bounds[:-1] // size)) + 1
-        return map(self.take, np.split(np.arange(len(self)), edges))
+        runs = itertools.starmap(slice, itertools.pairwise([0, *edges.tolist(), len(self)]))
+        return parallel.in_threads(lambda texts: work(texts, self.part(texts)), runs)
+
+    def renumbered(self, texts: np.ndarray) -> "Tokens":
+        """Some of the texts, with only their own words and no offsets: what counting needs."""
+        lengths = self.lengths[texts]
+        ids = self.ids[ragged_range(self.bounds[:-1][texts], lengths)]
+        used = np.bincount(ids, minlength=len(self.words)) > 0
+        words = list(itertools.compress(self.words, used.tolist()))
+        ids, nowhere = (np.cumsum(used, dtype=np.int32) - 1)[ids], np.zeros(0, np.int32)
+        return Tokens(words, ids, nowhere, nowhere, np.append(0, np.cumsum(lengths)))
 
 
-def chunks(texts: Sequence[str], characters: int = _CHUNK_CHARACTERS) -> Iterator[slice]:
-    """Runs of neighbouring texts of about this size, which bounds the working memory."""
-    start = size = 0
-    for index, text in enumerate(texts):
-        if size >= characters:
-            yield slice(start, index)
-            start, size = index, 0
-        size += len(text) + 1
-    yield slice(start, len(texts))
+@functools.lru_cache(maxsize=4)
+def _jieba(dictionary: tuple[tuple[str, int | None], ...]) -> Any:
+    import rjieba
+
+    if not dictionary:
+        return rjieba
+    private = rjieba.Jieba()
+    for word, frequency in dictionary:
+        private.add_word(_string(_classify(code_points(word))[0]), frequency, None)
+    return private
 
 
 class Tokenizer:
@@ -131,6 +156,9 @@ class Tokenizer:
 
     def __init__(self, dictionary: Sequence[tuple[str, int | None]] = ()) -> None:
         self.dictionary = [(word, frequency) for word, frequency in dictionary]
+
+    def __repr__(self) -> str:
+        return f"Tokenizer({self.segmenter()}, {self.dictionary})"  # All that decides its tokens.
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Tokenizer, (self.dictionary,)  # scikit-learn copies estimators; jieba cannot be.
@@ -140,19 +168,12 @@ class Tokenizer:
         return f"rjieba {importlib.metadata.version('rjieba')}"
 
     @functools.cached_property
-    def _jieba(self) -> Any:
-        import rjieba
-
-        if not self.dictionary:
-            return rjieba
-        private = rjieba.Jieba()
-        for word, frequency in self.dictionary:
-            private.add_word(_string(_classify(code_points(word))[0]), frequency, None)
-        return private
+    def _cut(self) -> Callable[[str], list[str]]:
+        return _jieba(tuple(self.dictionary)).cut
 
     def __call__(self, texts: Sequence[str]) -> Tokens:
         spellings: dict[str, int] = collections.defaultdict(itertools.count().__next__)
-        parts = [self._split(texts[chunk], spellings) for chunk in chunks(texts)]
+        parts = [self._split(run, spellings) for run in (parallel.runs(texts) if texts else [[]])]
         ids, starts, ends, lengths = map(np.concatenate, zip(*parts, strict=True))
         words: dict[str, int] = collections.defaultdict(itertools.count().__next__)
         merged = np.fromiter(map(words.__getitem__, map(normalise, spellings)), np.int32)
@@ -189,7 +210,7 @@ class Tokenizer:
         joined = wordy[:-1] & wordy[1:]
         if han.any():
             text = _string(points)
-            pieces = map(self._jieba.cut, (text[a:b] for a, b in itertools.pairwise(origins)))
+            pieces = map(self._cut, (text[a:b] for a, b in itertools.pairwise(origins)))
             sizes = np.fromiter(map(len, itertools.chain.from_iterable(pieces)), np.int32)
             same_piece = np.ones(len(joined), bool)
             same_piece[np.cumsum(sizes)[:-1]] = same_piece[0] = False

@@ -1,6 +1,8 @@
 """The first values of the embedding table, from the training text or from a word2vec file."""
 
-from collections.abc import Callable
+import dataclasses
+import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,21 +13,46 @@ from das_jax.text.tokens import Tokens, normalise
 from das_jax.text.vocabulary import Vocabulary, membership, word_counts
 
 _WINDOW = 5
+_LSA_TOKENS, _LSA_TEXTS = 4_000_000, 100_000  # Of a larger corpus, a sample gives the start.
 _SPREAD = 0.5  # The standard deviation that every source is scaled to.
 
 
-def skipgram(tokens: Tokens, vocabulary: Vocabulary, width: int, seed: int) -> np.ndarray:
-    from gensim.models import Word2Vec  # Slow to import, and only training needs it.
-    from gensim.models.word2vec import MAX_WORDS_IN_BATCH as LONGEST
+def _gensim(wanted_by: str) -> Any:
+    try:
+        from gensim import models  # Slow to import.
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"{wanted_by} needs gensim, which comes only with Python 3.11 to 3.13. Use one of "
+            "those, or other word vectors."
+        ) from error
+    return models
 
-    texts = ([w for w in tokens.words_of(i) if w in vocabulary.index] for i in range(len(tokens)))
-    sentences = [text[at : at + LONGEST] for text in texts for at in range(0, len(text), LONGEST)]
+
+@dataclasses.dataclass(frozen=True)
+class _Sentences:
+    """The texts' known words, as often as gensim asks for them. It would cut a longer sentence."""
+
+    tokens: Tokens
+    vocabulary: Vocabulary
+    longest: int
+
+    def __iter__(self) -> Iterator[list[str]]:
+        for text in range(len(self.tokens)):
+            words = [word for word in self.tokens.words_of(text) if word in self.vocabulary.index]
+            yield from (words[at : at + self.longest] for at in range(0, len(words), self.longest))
+
+
+def skipgram(tokens: Tokens, vocabulary: Vocabulary, width: int, seed: int) -> np.ndarray:
+    models = _gensim("text.vectors=skipgram")
+    sentences = _Sentences(tokens, vocabulary, models.word2vec.MAX_WORDS_IN_BATCH)
     table = np.zeros((len(vocabulary), width), np.float32)
-    if sentences:
+    if any(sentences):
         epochs = int(np.clip(5e6 / len(tokens.ids), 3, 20))
         options = {"sg": 1, "window": _WINDOW, "min_count": 1, "sample": 2e-4, "seed": seed}
         # With more than one worker the result depends on timing.
-        trained = Word2Vec(sentences, vector_size=width, epochs=epochs, workers=1, **options).wv
+        trained = models.Word2Vec(
+            sentences, vector_size=width, epochs=epochs, workers=1, **options
+        ).wv
         table[[vocabulary.index[word] for word in trained.index_to_key]] = trained.vectors
     return table
 
@@ -35,6 +62,11 @@ def lsa(tokens: Tokens, vocabulary: Vocabulary, width: int, seed: int) -> np.nda
     from sklearn.feature_extraction.text import TfidfTransformer
     from sklearn.utils.extmath import randomized_svd
 
+    if (step := max(len(tokens.ids) / _LSA_TOKENS, len(tokens) / _LSA_TEXTS)) > 1:
+        drawn = np.random.default_rng(seed).choice(
+            len(tokens), math.ceil(len(tokens) / step), False
+        )
+        tokens = tokens.renumbered(np.sort(drawn))
     piece_ids = vocabulary.encode(tokens.words)[0]
     counts = word_counts(tokens) @ membership(piece_ids, len(vocabulary))
     weighted = TfidfTransformer(sublinear_tf=True).fit_transform(counts).T.tocsr()
@@ -65,11 +97,10 @@ def from_file(name: str, vocabulary: Vocabulary) -> np.ndarray:
         if (row := vocabulary.index.get(normalise(word), 0)) and row not in found:
             found[row] = np.array(numbers, np.float32)
 
+    binary = _gensim("A .bin file").KeyedVectors if ".bin" in path.suffixes else None
     try:
-        if ".bin" in path.suffixes:
-            from gensim.models import KeyedVectors
-
-            stored = KeyedVectors.load_word2vec_format(path, binary=True, unicode_errors="replace")
+        if binary:
+            stored = binary.load_word2vec_format(path, binary=True, unicode_errors="replace")
             for word, vector in zip(stored.index_to_key, stored.vectors, strict=True):
                 keep(word, vector)
         else:

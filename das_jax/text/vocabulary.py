@@ -1,6 +1,5 @@
 """The pieces that a token's vector is made of: the word itself, and parts of it."""
 
-import collections
 import dataclasses
 import functools
 import re
@@ -31,6 +30,15 @@ def word_counts(tokens: Tokens) -> scipy.sparse.csr_array:
     counts = scipy.sparse.csr_array((ones, tokens.ids, tokens.bounds), shape, copy=True)
     counts.sum_duplicates()
     return counts
+
+
+def document_counts(tokens: Tokens) -> np.ndarray:
+    """[words]: how many texts hold each."""
+
+    def count(_: slice, part: Tokens) -> np.ndarray:
+        return np.bincount(word_counts(part).indices, minlength=len(tokens.words))
+
+    return np.asarray(sum(tokens.in_parts(count)))
 
 
 def membership(piece_ids: np.ndarray, size: int) -> scipy.sparse.csr_array:
@@ -79,16 +87,22 @@ class Vocabulary:
 
 
 def build_vocabulary(
-    tokens: Tokens, subwords: bool, min_documents: int, max_size: int
+    tokens: Tokens,
+    subwords: bool,
+    min_documents: int,
+    max_size: int,
+    counted: np.ndarray | None = None,
 ) -> Vocabulary:
-    """The commonest pieces among those that stand in at least `min_documents` of the texts."""
-    counts = word_counts(tokens)
-    used = np.flatnonzero(counts.sum(axis=0))
-    words = [tokens.words[index] for index in used]
+    """The commonest pieces among those that stand in `min_documents` of the `counted` texts."""
     slots = _SLOTS if subwords else 1
-    seen = collections.Counter(piece for word in words for piece in pieces_of(word)[:slots])
+    seen = dict.fromkeys(piece for word in tokens.words for piece in pieces_of(word)[:slots])
     everything = Vocabulary(list(seen), subwords)
-    in_text = counts[:, used] @ membership(everything.encode(words)[0], len(everything))
-    documents = np.bincount(in_text.indices, minlength=len(everything))[1:].tolist()
-    ranked = sorted((-n, piece) for n, piece in zip(documents, seen, strict=True))
-    return Vocabulary([piece for n, piece in ranked[:max_size] if -n >= min_documents], subwords)
+    made_of = membership(everything.encode(tokens.words)[0], len(everything))
+
+    def documents(texts: slice, part: Tokens) -> np.ndarray:
+        counts = word_counts(part) if counted is None else word_counts(part)[counted[texts]]
+        return np.bincount((counts @ made_of).indices, minlength=len(everything))
+
+    totals = np.asarray(sum(tokens.in_parts(documents)))[1:].tolist()
+    ranked = sorted((-n, x) for n, x in zip(totals, seen, strict=True) if n >= min_documents)
+    return Vocabulary([piece for _, piece in ranked[:max_size]], subwords)

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from das_jax.parallel import runs
 from das_jax.text.batches import Inputs
-from das_jax.text.tokens import Tokens, chunks
+from das_jax.text.tokens import Tokens
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +43,7 @@ class WordPieces:
     def encode(self, texts: Sequence[str], tokens: Tokens) -> Inputs:
         """The pieces of `texts`, up to the end of the last of each text's `tokens`."""
         ids, homes = [np.zeros(0, np.int32)], [np.zeros(0, np.int64)]
-        whole = ([t.encode(errors="replace").decode() for t in texts[c]] for c in chunks(texts))
+        whole = ([t.encode(errors="replace").decode() for t in run] for run in runs(texts))
         split = (self._tokenizer.encode_batch(part, add_special_tokens=False) for part in whole)
         edges = itertools.pairwise(tokens.bounds.tolist())
         for found, (first, last) in zip(itertools.chain.from_iterable(split), edges, strict=True):

@@ -1,51 +1,105 @@
-"""Orbax checkpoints of the training state, one at the end of each epoch."""
+"""Orbax checkpoints of a run's progress. They hold host arrays, so any devices can restore them."""
 
 import contextlib
-from collections.abc import Iterator
+import json
+import logging
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 import orbax.checkpoint as ocp
 
-from das_jax.training.selection import History
+from das_jax.errors import UserError
+
+Notes = dict[str, Any]  # JSON.
+
+_KEPT = 2  # So that a damaged one costs only the work since the one before.
 
 
 class Checkpoints:
     def __init__(self, manager: ocp.CheckpointManager) -> None:
         self._manager = manager
 
-    def save(self, epoch: int, arrays: Any, history: History) -> None:
-        # Host arrays carry no device layout, so any number of devices can restore them.
+    def save(self, notes: Notes, arrays: Any) -> None:
         leaves = jax.device_get(jax.tree.leaves(arrays))
+        checked = notes | {"crc32": _checksum(notes, leaves)}
         args = ocp.args.Composite(
-            arrays=ocp.args.StandardSave(leaves), history=ocp.args.JsonSave(history)
+            arrays=ocp.args.StandardSave(leaves), history=ocp.args.JsonSave(checked)
         )
-        self._manager.save(epoch, args=args)
+        try:
+            self._manager.save((self._manager.latest_step() or 0) + 1, args=args)
+        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
+            raise UserError(
+                f"Could not save a checkpoint in {self._manager.directory}. Check the free disk "
+                f"space, and repeat the command to go on from the last one. ({_brief(error)})"
+            ) from error
 
-    def history(self) -> History:
-        """That of the latest checkpoint; empty when nothing was saved."""
-        if (step := self._manager.latest_step()) is None:
-            return []
-        args = ocp.args.Composite(history=ocp.args.JsonRestore())
-        return self._manager.restore(step, args=args).history
+    def restore(self, like: Callable[[Notes], Any]) -> tuple[Notes, Any] | None:
+        """The newest sound checkpoint. `like` gives arrays of the shapes that go with its notes."""
+        steps = sorted(self._manager.all_steps(), reverse=True)
+        for step in steps:
+            try:
+                return self._read(step, like)
+            except Exception as error:  # Damage can take any form in Orbax and TensorStore.
+                if step == steps[-1]:
+                    raise UserError(
+                        f"No checkpoint in {self._manager.directory} can be read. Put back a copy "
+                        f"of that folder, or remove it to train from the start. ({_brief(error)})"
+                    ) from error
+                print(f"Checkpoint {step} is damaged, so the one before it is used.")
+        return None
 
-    def arrays(self, like: Any) -> Any:
-        leaves, structure = jax.tree.flatten(jax.device_get(like))
-        args = ocp.args.Composite(arrays=ocp.args.StandardRestore(leaves))
-        saved = self._manager.restore(self._manager.latest_step(), args=args)
-        return jax.tree.unflatten(structure, saved.arrays)
+    def _read(self, step: int, like: Callable[[Notes], Any]) -> tuple[Notes, Any]:
+        def item(**args: Any) -> Any:
+            return self._manager.restore(step, args=ocp.args.Composite(**args))
+
+        stored = item(history=ocp.args.JsonRestore()).history
+        # Formats 1 and 2 saved at the end of an epoch, with only the history and no checksum.
+        earlier = isinstance(stored, list)
+        notes = {"history": stored} if earlier else stored
+        checksum = None if earlier else notes.pop("crc32")
+        leaves, structure = jax.tree.flatten(jax.device_get(like(notes)))
+        leaves = item(arrays=ocp.args.StandardRestore(leaves)).arrays
+        if not earlier and checksum != _checksum(notes, leaves):
+            raise ValueError("its checksum is wrong")
+        return notes, jax.tree.unflatten(structure, leaves)
+
+
+def _checksum(notes: Notes, leaves: list[np.ndarray]) -> int:
+    checksum = zlib.crc32(json.dumps(notes, sort_keys=True).encode())
+    for leaf in leaves:
+        checksum = zlib.crc32(np.ascontiguousarray(leaf).data, checksum)
+    return checksum
+
+
+def _brief(error: Exception) -> str:
+    return " ".join(str(error).split())[:160]
 
 
 @contextlib.contextmanager
 def open_checkpoints(folder: Path) -> Iterator[Checkpoints]:
-    policies = ocp.checkpoint_managers
+    """For the leading process alone: the others neither write nor wait."""
+    policies, own = ocp.checkpoint_managers, jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=own, active_processes={own})
     options = ocp.CheckpointManagerOptions(
         save_decision_policy=policies.FixedIntervalPolicy(1),
-        preservation_policy=policies.LatestN(1),
+        preservation_policy=policies.LatestN(_KEPT),
         cleanup_tmp_directories=True,
         # The step donates its state, so a save in the background could read freed memory.
         enable_async_checkpointing=False,
+        create=False,
+        multiprocessing_options=alone,
     )
-    with ocp.CheckpointManager(folder.resolve(), options=options) as manager:
+    handlers = {
+        "arrays": ocp.StandardCheckpointHandler(multiprocessing_options=alone),
+        "history": ocp.JsonCheckpointHandler(multiprocessing_options=alone),
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    logging.getLogger("absl").setLevel(logging.ERROR)  # It warns of each draft that it removes.
+    with ocp.CheckpointManager(
+        folder.resolve(), options=options, item_handlers=handlers
+    ) as manager:
         yield Checkpoints(manager)

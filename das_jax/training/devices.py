@@ -1,4 +1,4 @@
-"""The only module that knows about devices."""
+"""The only module that places work on devices."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,17 +9,33 @@ import numpy as np
 _AXIS = "devices"
 
 
-def data_parallel(step: Callable[..., Any]) -> Callable[..., Any]:
+def data_parallel(step: Callable[..., Any], every_host: bool) -> Callable[..., Any]:
     """Runs `step(state, batch)` on every device, each with the state and its share of the rows.
 
-    The step must give the same results everywhere, which it does by calling `total`.
+    The step must give the same results everywhere, which it does by calling `total`. With
+    `every_host`, each process gives its own rows, and as many as the others.
     """
-    mapped = jax.pmap(step, _AXIS, in_axes=(None, 0), out_axes=None, donate_argnums=0)
-    return lambda state, batch: mapped(state, jax.tree.map(_shares, batch))
+    mapped = jax.pmap(
+        step,
+        _AXIS,
+        in_axes=(None, 0),
+        out_axes=None,
+        devices=None if every_host else jax.local_devices(),
+        donate_argnums=0,
+    )
+    # Between processes, the CPU's collectives can deadlock when several steps are under way.
+    one_at_a_time = every_host and jax.default_backend() == "cpu"
+
+    def run(state: Any, batch: Any) -> Any:
+        result = mapped(state, jax.tree.map(_shares, batch))
+        return jax.block_until_ready(result) if one_at_a_time else result
+
+    return run
 
 
 def count() -> int:
-    return jax.local_device_count()
+    """Over all hosts."""
+    return jax.device_count()
 
 
 def total(tree: Any) -> Any:
@@ -29,6 +45,7 @@ def total(tree: Any) -> Any:
 
 def _shares(rows: np.ndarray) -> np.ndarray:
     """Adds rows of zeros, which have weight 0, until the devices get as many each."""
-    if missing := -len(rows) % count():
+    local = jax.local_device_count()
+    if missing := -len(rows) % local:
         rows = np.concatenate([rows, np.zeros((missing, *rows.shape[1:]), rows.dtype)])
-    return rows.reshape(count(), -1, *rows.shape[1:])
+    return rows.reshape(local, -1, *rows.shape[1:])

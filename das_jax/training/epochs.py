@@ -1,64 +1,97 @@
 """Texts as an epoch's shuffled, length-bucketed batches."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
 
+from das_jax.hosts import ALONE, Hosts
 from das_jax.text import batches
+from das_jax.text.tokens import ragged_range
 from das_jax.training.step import Batch
 
 # Compiling the step for one more shape takes about as long as training on this many tokens.
 _TOKENS_PER_COMPILATION = 600_000
+_DRAWN_AT_ONCE = 1 << 20
+
+
+class Lookup(NamedTuple):
+    """Stands for the array `table[ids]`, which is never made whole."""
+
+    table: np.ndarray
+    ids: np.ndarray
+
+    def take(self, at: np.ndarray, axis: int) -> np.ndarray:
+        return self.table.take(self.ids.take(at), axis)
 
 
 class Epochs:
     """Text `i` has the rows `bounds[i]:bounds[i + 1]` of the `by_token` arrays.
 
     `optim` is that section of the config. `token_cost` is the time that the model takes for a
-    token, as a multiple of the default model's.
+    token, as a multiple of the default model's. Every host plans the same batches from the lengths
+    and the seed, and reads only its own rows of each.
     """
 
     def __init__(
         self,
         bounds: np.ndarray,
-        by_token: dict[str, np.ndarray],
-        by_text: dict[str, np.ndarray],
+        by_token: Mapping[str, np.ndarray | Lookup],
+        by_text: Mapping[str, np.ndarray],
         optim: ConfigDict,
         seed: int,
         token_cost: float = 1.0,
+        hosts: Hosts = ALONE,
     ) -> None:
-        self._bounds, self._by_text, self._optim, self._seed = bounds, by_text, optim, seed
-        self._by_token = {name: batches.padded(values) for name, values in by_token.items()}
+        self._bounds, self._by_token, self._by_text = bounds, by_token, by_text
+        self._optim, self._seed, self._hosts = optim, seed, hosts
         self.texts = len(bounds) - 1
-        self._owners = np.repeat(np.arange(self.texts, dtype=np.int32), np.diff(bounds))
-        usual_lengths = np.diff(self._thinned(1)[2])
+        usual_lengths = self._thinned(1)[2]
         worth = _TOKENS_PER_COMPILATION / (optim.epochs * token_cost)
         edges = batches.choose_lengths(usual_lengths, worth)
         self._edges = np.union1d(edges, batches.LENGTHS[edges[-1] < batches.LENGTHS])
         self.steps = len(self._slots(usual_lengths, np.arange(self.texts)))
 
     def __call__(self, epoch: int) -> Iterator[Batch]:
-        rng, survivors, bounds = self._thinned(epoch)
-        planned = self._slots(np.diff(bounds), rng.permutation(self.texts))
+        rng, kept, lengths = self._thinned(epoch)
+        planned = self._slots(lengths, rng.permutation(self.texts))
+        host, hosts = self._hosts.index, self._hosts.count
         for slot in map(planned.__getitem__, rng.permutation(len(planned))):
-            at, mask = batches.positions(bounds, slot)
-            tokens, texts = survivors[at], np.resize(slot.texts, slot.rows)
+            rows, texts = host + hosts * np.arange(-(-slot.rows // hosts)), slot.texts[host::hosts]
+            real = np.arange(len(rows)) < len(texts)
+            mask = np.arange(slot.length) < _placed(lengths[texts], real)[:, None]
+            at = ragged_range(self._bounds[texts], self._bounds[texts + 1] - self._bounds[texts])
+            at = at[kept[at]]
             yield {
-                **{name: values.take(tokens, axis=0) for name, values in self._by_token.items()},
-                **{name: values[texts] for name, values in self._by_text.items()},
+                **{name: _placed(x.take(at, 0), mask) for name, x in self._by_token.items()},
+                **{name: _placed(x[texts], real) for name, x in self._by_text.items()},
                 "mask": mask,
-                "weight": (np.arange(slot.rows) < len(slot.texts)).astype(np.float32),
+                "weight": real.astype(np.float32),
+                "row": rows,
             }
 
     def _thinned(self, epoch: int) -> tuple[np.random.Generator, np.ndarray, np.ndarray]:
-        """The tokens that outlive this epoch's token dropout, and their bounds by text."""
-        rng = np.random.default_rng([self._seed, epoch])
-        kept = rng.random(len(self._owners), np.float32) >= self._optim.token_dropout
-        emptied = np.bincount(self._owners, kept, self.texts) == 0
-        survivors = np.flatnonzero(kept | emptied[self._owners])
-        return rng, np.append(survivors, len(kept)), np.searchsorted(survivors, self._bounds)
+        """Which tokens outlive this epoch's token dropout, and how many of each text's."""
+        rng, bounds = np.random.default_rng([self._seed, epoch]), self._bounds
+        kept, lengths = np.empty(bounds[-1], bool), np.empty(self.texts, np.int64)
+        edges = np.flatnonzero(np.diff(bounds[:-1] // _DRAWN_AT_ONCE)) + 1
+        for first, last in itertools.pairwise([0, *edges, self.texts]):
+            own = bounds[first : last + 1] - bounds[first]
+            drawn = rng.random(own[-1], np.float32) >= self._optim.token_dropout
+            left, whole = np.diff(np.append(0, np.cumsum(drawn))[own]), np.diff(own)
+            kept[bounds[first] : bounds[last]] = drawn | np.repeat(left == 0, whole)
+            lengths[first:last] = np.where(left, left, whole)
+        return rng, kept, lengths
 
     def _slots(self, lengths: np.ndarray, order: np.ndarray) -> list[batches.Slot]:
         most = self._optim.batch_size, self._optim.batch_tokens
         return list(batches.plan(lengths, order, self._edges, *most))
+
+
+def _placed(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Zeros, with the values in order where `places` is true."""
+    placed = np.zeros((*places.shape, *values.shape[1:]), values.dtype)
+    placed[places] = values
+    return placed

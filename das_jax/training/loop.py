@@ -1,24 +1,25 @@
-"""The training loop: epochs, validation, early stopping, checkpoints and logs."""
+"""The training loop: epochs, validation and early stopping."""
 
-import collections
-import contextlib
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import jax
 from ml_collections import ConfigDict
-from tqdm import tqdm
 
+from das_jax import parallel
 from das_jax.errors import UserError
+from das_jax.hosts import ALONE, Hosts
+from das_jax.training.journal import Journal, Progress
 from das_jax.training.selection import History, best_epoch, contenders
 from das_jax.training.step import (
     Batch,
     Loss,
     Params,
-    State,
-    Terms,
+    Step,
+    Tally,
     initial_state,
     make_optimiser,
     make_step,
@@ -33,6 +34,7 @@ class Task:
     examples: int
     steps_per_epoch: int
     rate_shares: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    hosts: Hosts = ALONE  # Those that share its batches and its validation.
 
 
 def train(
@@ -40,45 +42,23 @@ def train(
 ) -> tuple[Params, History]:
     """Gives the best parameters. With a `folder`, it shows progress, logs, saves and resumes."""
     optimiser = make_optimiser(config, task.steps_per_epoch * config.epochs, task.rate_shares)
-    step = make_step(task.loss, optimiser, config.batch_size, seed)
-    state = initial_state(params, optimiser)
-    kept: dict[int, Params] = {}  # By epoch.
-    history: History = []
-    with contextlib.ExitStack() as stack:
-        if folder:
-            from tensorboardX import SummaryWriter
-
-            from das_jax.training.checkpoints import open_checkpoints
-
-            checkpoints = stack.enter_context(open_checkpoints(folder / "checkpoints"))
-            if history := checkpoints.history():
-                like = dict.fromkeys(contenders(history, config.keep), params)
-                state, kept = checkpoints.arrays((state, like))
-            board = stack.enter_context(SummaryWriter(str(folder / "tensorboard")))
-        bar = stack.enter_context(
-            tqdm(
-                desc="Training",
-                total=task.examples * config.epochs,
-                initial=task.examples * len(history),
-                unit=" texts",
-                disable=None if folder else True,
-            )
-        )
-        while not _finished(history, config):
-            epoch = len(history) + 1
-            state, terms = _run_epoch(step, state, task.batches(epoch), epoch, bar)
-            params = jax.tree.map(lambda leaf: leaf.copy(), jax.device_get(state.params))
-            scores = {f"train_{name}": total / task.examples for name, total in terms.items()}
+    sharing = config.micro_batches, task.hosts.count > 1
+    step = make_step(task.loss, optimiser, config.batch_size, seed, *sharing)
+    with Journal(folder, config, task.examples, task.hosts) as journal:
+        progress = journal.resume(initial_state(params, optimiser))
+        while not _finished(progress.history, config):
+            epoch = len(progress.history) + 1
+            _run_epoch(step, task.batches(epoch), progress, journal)
+            params = jax.tree.map(lambda leaf: leaf.copy(), jax.device_get(progress.state.params))
+            scores = {f"train_{name}": x / task.examples for name, x in progress.totals.items()}
             scores |= {f"valid_{name}": value for name, value in task.validate(params).items()}
-            history.append({"epoch": epoch, **scores})
-            kept = {number: kept.get(number, params) for number in contenders(history, config.keep)}
-            if folder:
-                line = ", ".join(f"{k.replace('_', ' ', 1)} {v:.3f}" for k, v in scores.items())
-                bar.write(f"Epoch {epoch}/{config.epochs}: {line}")
-                for name, value in scores.items():
-                    board.add_scalar(name.replace("_", "/", 1), value, epoch)
-                checkpoints.save(epoch, (state, kept), history)
-    return kept[best_epoch(history, config.keep)], history
+            history = [*progress.history, {"epoch": epoch, **scores}]
+            kept = {n: progress.kept.get(n, params) for n in contenders(history, config.keep)}
+            progress = Progress(progress.state, kept, history)
+            journal.log(epoch, scores)
+            journal.save(progress)
+            journal.stop_if_asked()
+    return progress.kept[best_epoch(progress.history, config.keep)], progress.history
 
 
 def _finished(history: History, config: ConfigDict) -> bool:
@@ -86,30 +66,35 @@ def _finished(history: History, config: ConfigDict) -> bool:
     return len(history) >= config.epochs or 0 < config.patience <= waited
 
 
-def _run_epoch(
-    step: Callable[[State, Batch], tuple[State, Terms]],
-    state: State,
-    batches: Iterator[Batch],
-    epoch: int,
-    bar: tqdm,
-) -> tuple[State, dict[str, float]]:
-    totals: dict[str, float] = collections.defaultdict(float)
+def _run_epoch(step: Step, batches: Iterator[Batch], progress: Progress, journal: Journal) -> None:
+    """Takes `progress` to the end of the epoch under way."""
+    pending: list[Tally] = []
 
-    def record(terms: Terms) -> None:
-        for name, value in jax.device_get(terms).items():
-            totals[name] += float(value)
-            totals["loss"] += float(value)
-        if not math.isfinite(totals["loss"]):
-            raise UserError(
-                f"The loss stopped being finite in epoch {epoch}. Train again with a lower "
-                "--config.optim.learning_rate."
-            )
+    def record(leave: int) -> None:
+        while len(pending) > leave:
+            terms, (examples, _) = jax.device_get(pending.pop(0))
+            for name, value in terms.items():
+                for total in "loss", name:
+                    progress.totals[total] = progress.totals.get(total, 0.0) + float(value)
+            if not math.isfinite(progress.totals["loss"]):
+                raise UserError(
+                    f"The loss stopped being finite in epoch {len(progress.history) + 1}. Train "
+                    "again with a lower --config.optim.learning_rate."
+                )
+            progress.batches += 1
+            progress.examples += int(examples)
+            journal.advance(int(examples))
 
-    pending: Terms = {}
-    for batch in batches:
-        state, terms = step(state, batch)
-        record(pending)  # One step behind, so that the next batch is made while this one runs.
-        pending = terms
-        bar.update(int(batch["weight"].sum()))
-    record(pending)
-    return state, totals
+    before = None
+    for batch in parallel.prefetched(itertools.islice(batches, progress.batches, None)):
+        progress.state, tally = step(progress.state, batch, bool(journal.signal))
+        pending.append(tally)
+        record(leave=1)  # One step behind, so that the devices never wait for Python.
+        # The request came through the step, so every host hears it at the same one.
+        stopping, before = before is not None and jax.device_get(before.counts)[1], tally
+        if stopping or journal.save_is_due:
+            record(leave=0)
+            journal.save(progress)
+        if stopping:
+            journal.stop_if_asked()
+    record(leave=0)

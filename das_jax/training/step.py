@@ -12,7 +12,9 @@ from ml_collections import ConfigDict
 from das_jax.training import devices
 
 Params = Any
-Batch = dict[str, Any]  # Arrays with one row an example; `weight` is 0 on padding rows.
+# Arrays with one row an example. `weight` is 0 on padding rows, and any `row` numbers them among
+# those of all hosts.
+Batch = dict[str, Any]
 Terms = dict[str, jax.Array]
 Loss = Callable[[Params, Batch, jax.Array], Terms]  # One random key and one value a row.
 
@@ -21,6 +23,16 @@ class State(NamedTuple):
     step: Any
     params: Params
     optimiser: optax.OptState
+
+
+class Tally(NamedTuple):
+    """Sums over a batch's rows on all devices and hosts."""
+
+    terms: Terms
+    counts: Any  # Of its examples, and of the rows whose host asks to stop.
+
+
+Step = Callable[..., tuple[State, Tally]]  # Of a state, a batch, and whether to ask to stop.
 
 
 def make_optimiser(
@@ -47,29 +59,59 @@ def initial_state(params: Params, optimiser: optax.GradientTransformation) -> St
 
 
 def make_step(
-    loss: Loss, optimiser: optax.GradientTransformation, batch_size: int, seed: int
-) -> Callable[[State, Batch], tuple[State, Terms]]:
-    """The step gives the new state, and each term of the loss summed over the batch."""
-
+    loss: Loss,
+    optimiser: optax.GradientTransformation,
+    batch_size: int,
+    seed: int,
+    micro_batches: int = 1,
+    every_host: bool = False,
+) -> Step:
     def objective(params: Params, batch: Batch, keys: jax.Array) -> tuple[jax.Array, Terms]:
-        sums = {name: term @ batch["weight"] for name, term in loss(params, batch, keys).items()}
+        terms = loss(params, batch, keys)
+        sums = {name: jnp.dot(x, batch["weight"], precision="highest") for name, x in terms.items()}
         # Not the batch's own size: an example counts the same in a full batch and a short one.
         return sum(sums.values(), jnp.zeros(())) / batch_size, sums
 
-    def step(state: State, batch: Batch) -> tuple[State, Terms]:
+    def step(state: State, batch: Batch) -> tuple[State, Tally]:
         def key_of(seed: jax.Array, row: jax.Array) -> jax.Array:
             return jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), state.step), row)
 
-        keys = jax.vmap(key_of)(batch["seed"], batch["row"])
-        gradient, sums = devices.total(jax.grad(objective, has_aux=True)(state.params, batch, keys))
+        def differentiate(part: Batch) -> tuple[Params, Terms]:
+            keys = jax.vmap(key_of)(part["seed"], part["row"])
+            return jax.grad(objective, has_aux=True)(state.params, part, keys)
+
+        counts = jnp.stack([batch["weight"].sum(), batch["stop"].sum()])
+        found = _accumulated(differentiate, batch, micro_batches)
+        (gradient, sums), counts = devices.total((found, counts))
         updates, moments = optimiser.update(gradient, state.optimiser, state.params)
-        return State(state.step + 1, optax.apply_updates(state.params, updates), moments), sums
+        params = optax.apply_updates(state.params, updates)
+        return State(state.step + 1, params, moments), Tally(sums, counts)
 
-    parallel = devices.data_parallel(step)
+    parallel = devices.data_parallel(step, every_host)
 
-    def numbered(state: State, batch: Batch) -> tuple[State, Terms]:
+    def numbered(state: State, batch: Batch, stop: bool = False) -> tuple[State, Tally]:
         # The seed is an input, so that runs of several seeds share one compiled step.
         rows = np.arange(len(batch["weight"]))
-        return parallel(state, batch | {"row": rows, "seed": np.full_like(rows, seed)})
+        added = {"row": rows, "seed": np.full_like(rows, seed), "stop": np.full_like(rows, stop)}
+        return parallel(state, added | batch)
 
     return numbered
+
+
+def _accumulated(function: Callable[[Batch], Any], batch: Batch, parts: int) -> Any:
+    """The sum of `function` over parts of the batch, of which only one is in memory at a time."""
+    rows = len(batch["weight"])
+    size = -(-rows // parts)
+    if size == rows:
+        return function(batch)
+
+    def cut(values: jax.Array) -> jax.Array:
+        filled = jnp.pad(values, [(0, -rows % size), *[(0, 0)] * (values.ndim - 1)])
+        return filled.reshape(-1, size, *values.shape[1:])
+
+    def add(total: Any, part: Batch) -> tuple[Any, None]:
+        return optax.tree.add(total, function(part)), None
+
+    pieces = jax.tree.map(cut, batch)
+    shapes = jax.eval_shape(function, jax.tree.map(lambda values: values[0], pieces))
+    return jax.lax.scan(add, optax.tree.zeros_like(shapes), pieces)[0]

@@ -38,8 +38,8 @@ def training_jobs(name: str, corpus: Corpus, flags: argparse.Namespace) -> dict[
 def job(name: str, corpus: Corpus, flags: argparse.Namespace) -> sweep.Job:
     """On the set's rationales.jsonl, or else on its test.jsonl, which must have rationales."""
     marked = flags.data / name / "rationales.jsonl"
-    examples = splits.read(marked if marked.exists() else marked.with_stem("test"), True)
-    examples, trained = splits.sample(examples, 1000, 0), training_jobs(name, corpus, flags)
+    given = splits.read(marked if marked.exists() else marked.with_stem("test"), True)
+    examples, trained = splits.sample(given, 1000, 0), training_jobs(name, corpus, flags)
     spans = Passages.of([example.rationale for example in examples])
 
     def work(_: Path) -> Table:
@@ -67,7 +67,7 @@ def _shown(values: np.ndarray) -> str:
 
 def _term_alone(model: Model, corpus: Corpus) -> Model:
     """The n-gram term is a linear SVM, and its evidence is its weights times its features."""
-    logits = model.logit_parts(model.encode([example.text for example in corpus.valid]))[1:]
+    logits = model.logit_parts(model.encode(corpus.valid.texts))[1:]
     usual = list(model.calibration.scales[1:])
     (scale,) = calibration.fit_scales(logits, model.numbers_of(corpus.valid), usual).tolist()
     return dataclasses.replace(model, calibration=calibration.Calibration((0.0, scale)))
@@ -84,7 +84,7 @@ def _rankings(
             else ("attention", free["attention"])
         )
         return
-    first = faithfulness.with_best_highlight(subject.model, [e.text for e in corpus.valid])[0]
+    first = faithfulness.with_best_highlight(subject.model, corpus.valid.texts)[0]
     yield from ((n + " (shown first)" * (n == first.highlight), w) for n, w in free.items())
     gradients, lengths = rankings.gradients(subject), subject.tokens.lengths.astype(float)
     yield "gradient x input", gradients.times_input

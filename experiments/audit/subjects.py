@@ -12,7 +12,7 @@ import numpy as np
 from das_jax import config as configs
 from das_jax import files
 from das_jax.data.corpus import Corpus
-from das_jax.data.examples import Example
+from das_jax.data.examples import Example, Examples
 from das_jax.inference.model import Model
 from experiments import cells, splits, sweep
 from experiments.deception import settings
@@ -68,7 +68,9 @@ def planted(corpus: Corpus) -> Corpus:
         return Example(f"{text[:at]}在{town}，{text[at:]}", label)
 
     train, valid, test = (
-        list(map(plant, splits.sample([e for e in part if e.label in labels], _PLANTED_ROWS, 0)))
+        Examples.of(
+            [*map(plant, splits.sample([e for e in part if e.label in labels], _PLANTED_ROWS, 0))]
+        )
         for part in corpus.splits.values()
     )
     return dataclasses.replace(corpus, train=train, valid=valid, test=test, generated=True)

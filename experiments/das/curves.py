@@ -49,7 +49,7 @@ def label_bias(study: Study) -> Table:
 def word_bias(study: Study) -> Table:
     """The gold label's attention to a word, by the number of labels that the word occurs in."""
     corpus = study.corpus
-    tokens = Tokenizer()([example.text for example in corpus.train])
+    tokens = Tokenizer()(corpus.train.texts)
     held, labels = word_counts(tokens) > 0, np.array([str(e.label) for e in corpus.train])
     shares = (held[labels == label].mean(axis=0) for label in study.judge.counts)
     ranges = sum((share >= _LEAST_SHARE for share in shares), np.zeros(len(tokens.words), int))

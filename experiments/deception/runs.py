@@ -14,7 +14,7 @@ from das_jax.fitting import translation
 from das_jax.fitting.fit import fit
 from das_jax.fitting.prepare import prepare
 from das_jax.inference import folder as model_folder
-from das_jax.inference import results
+from das_jax.inference import scoring
 from das_jax.training.selection import fell_short
 from experiments import cells
 
@@ -26,11 +26,10 @@ def classifier(
     if reference:
         config = configs.load(config, {"deception.reference": reference()})
     start = time.perf_counter()
-    model, history, _, _ = fit(corpus, prepare(corpus, config), folder)
+    model, history, _, _ = fit(corpus, prepare(corpus, config, cells.store(folder)), folder)
     seconds = time.perf_counter() - start
-    answers = results.predict_all(model, [example.text for example in corpus.test])
     model_folder.save(model, cells.cleared(folder))
-    return results.evaluate(model, corpus.test, answers) | {
+    return scoring.evaluate(model, corpus.test) | {
         "history": history,
         "fell_short": fell_short(history, config.optim.keep),
         "seconds": seconds,

@@ -45,7 +45,7 @@ def _rates(corpus: Corpus, config: ConfigDict) -> list[Any]:
     prepared = prepare(corpus, config)
     model, task = fit.begin(corpus, prepared)
     our_steps, shape = probes.stepper(model, task, prepared), prepared.config.model
-    inputs = model.encode([example.text for example in corpus.train]).inputs
+    inputs = model.encode(corpus.train.texts).inputs
     assert inputs.marked is not None
     ids, marked = (np.split(x, inputs.bounds[1:-1]) for x in (inputs.pieces[:, 0], inputs.marked))
     batched = functools.partial(peer.batches, ids, marked, model.numbers_of(corpus.train))

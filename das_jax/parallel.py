@@ -1,0 +1,109 @@
+"""Work on a stream of items with several cores, in order and in bounded memory."""
+
+import collections
+import itertools
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_RUN_CHARACTERS, _RUN_ITEMS = 1 << 20, 16384
+_ITEMS_A_PROCESS = 4  # Fewer do not repay its start.
+_MOST_THREADS = 8  # NumPy holds the interpreter for part of the time, so more would only wait.
+_PREFETCHED = 16
+
+
+def runs(items: Iterable[Item], characters: Callable[[Any], int] = len) -> Iterator[list[Item]]:
+    """Neighbouring texts in lists of a size that is worked on at once."""
+    run, total = [], 0
+    for item in items:
+        run.append(item)
+        total += characters(item)
+        if total >= _RUN_CHARACTERS or len(run) >= _RUN_ITEMS:
+            yield run
+            run, total = [], 0
+    if run:
+        yield run
+
+
+def in_threads(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int = 0
+) -> Iterator[Result]:
+    """`map`, for work that is mostly NumPy's or XLA's."""
+    source = iter(items)
+    first = list(itertools.islice(source, 2))
+    if len(first) < 2:
+        yield from map(work, first)
+        return
+    threads = threads or min(_cores(), _MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+        yield from _ordered(pool, work, itertools.chain(first, source), threads)
+
+
+def in_processes(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map`, for work that holds the interpreter, as jieba does."""
+    source = iter(items)
+    first = list(itertools.islice(source, _ITEMS_A_PROCESS * _cores()))
+    workers, items = len(first) // _ITEMS_A_PROCESS, itertools.chain(first, source)
+    if workers < 2:
+        yield from map(work, items)
+        return
+    import loky  # Unlike multiprocessing, it does not run the user's script again in each worker.
+
+    with loky.ProcessPoolExecutor(workers, initializer=_serve, initargs=(os.getpid(),)) as pool:
+        yield from _ordered(pool, work, items, 2 * workers)
+
+
+def in_background(work: Callable[[], Result]) -> Future[Result]:
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(work)
+    pool.shutdown(wait=False)
+    return future
+
+
+def prefetched(items: Iterable[Item]) -> Iterator[Item]:
+    """The items, made by another thread some way ahead of their use."""
+    source = iter(items)
+    with ThreadPoolExecutor(1) as pool:
+        blocks = _ordered(
+            pool, lambda count: list(itertools.islice(source, count)), itertools.repeat(_PREFETCHED)
+        )
+        yield from itertools.chain.from_iterable(itertools.takewhile(bool, blocks))
+
+
+def _ordered(
+    pool: Executor, work: Callable[[Item], Result], items: Iterable[Item], ahead: int = 1
+) -> Iterator[Result]:
+    """Not `pool.map`, which takes in all the items at once."""
+    waiting: collections.deque[Future[Result]] = collections.deque()
+    for item in items:
+        waiting.append(pool.submit(work, item))
+        if len(waiting) > ahead:
+            yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()
+
+
+def _cores() -> int:
+    import loky
+
+    return loky.cpu_count()  # It knows a container's and a cluster job's share.
+
+
+def _serve(parent: int) -> None:
+    """A worker leaves signals to its parent, and ends if that one is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
