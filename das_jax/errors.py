@@ -4,7 +4,9 @@ import contextlib
 import difflib
 import signal
 import sys
+import threading
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 
 class UserError(ValueError):
@@ -20,24 +22,32 @@ class Stopped(KeyboardInterrupt):
 
 
 @contextlib.contextmanager
+def handling(handler: Any) -> Iterator[None]:
+    """Gives Ctrl-C and SIGTERM to `handler` for a while. Only the main thread gets signals."""
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in signal.SIGINT, signal.SIGTERM:
+                stack.callback(signal.signal, number, signal.signal(number, handler))
+        yield
+
+
+@contextlib.contextmanager
 def reported() -> Iterator[None]:
     """Around a whole program: ends it with one line, where a traceback would help nobody."""
 
     def stop(number: int, _: object) -> None:
         raise Stopped(number)
 
-    before = signal.signal(signal.SIGTERM, stop)  # As Ctrl-C does, so that drafts are removed.
     try:
-        yield
+        with handling(stop):  # As an exception, so that drafts are removed.
+            yield
     except UserError as error:
         sys.exit("das-jax: " + " ".join(str(error).splitlines()))
     except OSError as error:
         sys.exit(f"das-jax: {error}. Check the path, its permissions and the free disk space.")
-    except KeyboardInterrupt as error:
+    except Stopped as error:
         print("das-jax: stopped. Training goes on when its command is repeated.", file=sys.stderr)
-        sys.exit(128 + getattr(error, "number", signal.SIGINT))
-    finally:
-        signal.signal(signal.SIGTERM, before)
+        sys.exit(128 + error.number)
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

@@ -84,6 +84,10 @@ def atomic(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{uuid.uuid4().hex[:8]}-{path.name}")
     try:
         yield draft
+        # Or a host that loses power can keep the new name with none of the content.
+        for written in filter(Path.is_file, [draft, *draft.glob("*")]):
+            with written.open("r+b") as file:
+                os.fsync(file)
         if path.is_file():
             shutil.copymode(path, draft)
         draft.replace(path)

@@ -5,11 +5,12 @@ import itertools
 import json
 import os
 import re
+import signal
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from das_jax.errors import Stopped, UserError
+from das_jax.errors import Stopped, UserError, handling
 
 Result = TypeVar("Result")
 
@@ -124,7 +125,8 @@ def join(coordinator: str | None, processes: int | None, process_id: int | None)
         }
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
     try:
-        jax.distributed.initialize(**given, heartbeat_timeout_seconds=_HEARTBEAT_SECONDS)
+        with handling(signal.SIG_DFL):  # Python's handlers could not end the wait for the others.
+            jax.distributed.initialize(**given, heartbeat_timeout_seconds=_HEARTBEAT_SECONDS)
     except ValueError as error:
         raise UserError(
             f"No cluster was found ({error}) Give --coordinator=HOST:PORT, --processes and "

@@ -216,10 +216,17 @@ def main(arguments: list[str]) -> None:
     return None
 
 
+def _unless_late_callback(fault: Any) -> None:
+    """After a checkpoint fails, TensorStore's other reads and writes report to a closed loop."""
+    if str(fault.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(fault)
+
+
 def run() -> None:
     gc.set_threshold(100_000)  # Imports and rows make millions of objects, and hardly any cycles.
     for stream in sys.stdout, sys.stderr:  # A Chinese label must not stop a run on any console.
         stream.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    sys.unraisablehook = _unless_late_callback
     try:
         with reported():
             main(sys.argv[1:])
@@ -227,7 +234,6 @@ def run() -> None:
         if isinstance(end.code, str):
             print(end.code, file=sys.stderr)
         # Python would wait for the SVM's thread, and JAX for processes that may be gone.
-        sys.stdout.flush()
         os._exit(end.code if isinstance(end.code, int) else 1)
 
 

@@ -49,7 +49,11 @@ class Store:
                 return found
             shutil.rmtree(path, ignore_errors=True)
             path.mkdir(mode=0o700)  # Tokens quote the data.
-            found, index = _written(make, lambda array: (path / array).open("w+b"))
+            try:
+                found, index = _written(make, lambda array: (path / array).open("w+b"))
+            except BaseException:
+                shutil.rmtree(path, ignore_errors=True)
+                raise
             # Last, so that an entry whose maker was killed does not open.
             (path / _INDEX).write_bytes(b"%d\n%s" % (zlib.crc32(index), index))
         return found

@@ -98,7 +98,13 @@ def stepper(model: Any, task: Any, prepared: Any) -> Callable[[Iterable[Any]], N
     return run
 
 
-def jax_training(source: str) -> float:
+def device_kind() -> str:
+    import jax
+
+    return jax.devices()[0].device_kind
+
+
+def jax_training(source: str, _: str, precision: str) -> float:
     from das_jax import config as configs
     from das_jax.data.corpus import Corpus
     from das_jax.data.examples import Example, Examples
@@ -107,7 +113,9 @@ def jax_training(source: str) -> float:
 
     examples = Examples.of(list(map(Example, *Rows.read(Path(source)))))
     corpus = Corpus(source, examples, examples[:0], examples[:0])
-    prepared = prepare(corpus, configs.load("paper", {"text.vectors": "random"}))
+    prepared = prepare(
+        corpus, configs.load("paper", {"text.vectors": "random", "optim.precision": precision})
+    )
     model, task = fit.begin(corpus, prepared)
     run = stepper(model, task, prepared)
     run([next(task.batches(1))])

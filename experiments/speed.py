@@ -13,6 +13,8 @@ from experiments import jobs, splits, sweep
 from experiments.accuracy import TITLES, Comparison, best_point
 from experiments.tables import Table
 
+TRAINERS = {"das_jax": "jax_training", "PyTorch": "torch_training"}  # And their probes.
+
 
 def probe(folder: Path, *arguments: object) -> Any:
     command = [sys.executable, "-m", "experiments.probes", *arguments]
@@ -86,6 +88,17 @@ def interface_table(
     return Table(heading, ["Texts", *(f"{n:,}" for n in sizes)], cells)
 
 
+def paper_shape(source: Path, out: Path) -> dict[str, float]:
+    """Training texts a second, for each way that the product and PyTorch have."""
+    ours, theirs = TRAINERS
+    variants = [(ours, "buckets", precision) for precision in ("float32", "bfloat16")]
+    variants += [(theirs, "fixed", "float32"), *((theirs, *way[1:]) for way in variants)]
+    return {
+        ", ".join(way): probe(out / "-".join(way), TRAINERS[way[0]], source, *way[1:])
+        for way in variants
+    }
+
+
 def training_table(corpus: Corpus, comparison: Comparison, out: Path) -> Table:
     """Figures that need the PyTorch peers."""
     source = splits.write(out / "train.jsonl", corpus.train)
@@ -97,15 +110,8 @@ def training_table(corpus: Corpus, comparison: Comparison, out: Path) -> Table:
         [f"Validation macro-F1 of {score:.1%}: the authors' recipe", shown(reached)],
         ["The same or more: das_jax", shown(matched)],
     ]
-    for variant in (
-        ("jax_training",),
-        ("torch_training", "fixed", "float32"),
-        ("torch_training", "buckets", "float32"),
-        ("torch_training", "buckets", "bfloat16"),
-    ):
-        rate = probe(out / "-".join(variant), variant[0], source, *variant[1:])
-        who = ", ".join(["PyTorch", *variant[1:]]) if variant[1:] else "das_jax, buckets, float32"
-        rows.append([f"Paper's shape: {who}", f"{rate:.0f} texts/s"])
+    rates = paper_shape(source, out)
+    rows += [[f"Paper's shape: {who}", f"{rate:.0f} texts/s"] for who, rate in rates.items()]
     rate = probe(out / "captum", "captum", ours["model"], source)
     rows.append(["Captum's integrated gradients", f"{rate:.0f} texts/s"])
     return Table("Training and gradients (legal)", ["What", "Measured"], rows)

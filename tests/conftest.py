@@ -1,4 +1,5 @@
 import csv
+import importlib.util
 import json
 import os
 import random
@@ -28,6 +29,7 @@ ROOT = Path(__file__).parent.parent
 TINY_BERT = ROOT / "tests/tiny_bert"
 TINY = {"model.width": 16, "model.hidden": 8, "optim.epochs": 2}
 TINY_FLAGS = [f"--config.{name}={value}" for name, value in TINY.items()]
+SKIPGRAM = "skipgram" if importlib.util.find_spec("gensim") else "lsa"  # Not from Python 3.14 on.
 HOSTILE = "<script>window.hacked=1</script><img src=x onerror='window.hacked=1'> stole a wallet"
 
 
@@ -76,6 +78,14 @@ def read_table(path):
     return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
 
 
+def load(run, name):
+    return json.loads((run / name).read_text("utf-8"))
+
+
+def stored(run):
+    return {file.name: file.read_bytes() for file in (run / "model").iterdir()}
+
+
 def demo_rows(step=1):
     return [{"text": e.text, "label": e.label} for e in demo.generate()[::step]]
 
@@ -89,6 +99,11 @@ def cli(*arguments, cwd=None, **environment):
         env=os.environ | {"PYTHONUTF8": "1", **environment},
         timeout=240,
     )
+
+
+@pytest.fixture
+def config(tmp_path):
+    return configs.load(TINY | {"data.path": write_rows(tmp_path / "rows.jsonl", demo_rows(4))})
 
 
 @pytest.fixture(scope="session")

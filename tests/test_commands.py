@@ -207,6 +207,7 @@ def test_the_manual_names_every_flag_and_field():
     assert [name for name in names if name not in manual] == []
 
 
+@pytest.mark.experiment
 def test_the_wheel_carries_presets_and_templates(tmp_path):
     import zipfile
 

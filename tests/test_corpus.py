@@ -17,7 +17,7 @@ from das_jax import config as configs
 from das_jax import limits
 from das_jax.data import checks, published, splits
 from das_jax.data.corpus import load_corpus
-from das_jax.data.examples import Example
+from das_jax.data.examples import Example, Examples
 from das_jax.errors import UserError
 
 
@@ -35,10 +35,10 @@ def everything(corpus):
 
 def test_a_single_file_is_split_by_label():
     examples = [Example(f"text {n}", "a" if n < 900 else "b") for n in range(1000)]
-    parts = splits.split(examples, {"valid": 0.1, "test": 0.1}, seed=0)
+    parts = splits.split(Examples.of(examples), {"valid": 0.1, "test": 0.1}, seed=0)
     counts = [collections.Counter(e.label for e in part) for part in parts.values()]
     assert counts == [{"a": 720, "b": 80}, {"a": 90, "b": 10}, {"a": 90, "b": 10}]
-    assert parts != splits.split(examples, {"valid": 0.1, "test": 0.1}, seed=1)
+    assert parts != splits.split(Examples.of(examples), {"valid": 0.1, "test": 0.1}, seed=1)
 
 
 @given(
@@ -48,7 +48,7 @@ def test_a_single_file_is_split_by_label():
 )
 def test_splits_lose_nothing_keep_copies_together_and_train_every_label(drawn):
     examples = [Example(f"{number} {form}", label) for number, form, label in drawn]
-    parts = splits.split(examples, {"valid": 0.2, "test": 0.2}, seed=0)
+    parts = splits.split(Examples.of(examples), {"valid": 0.2, "test": 0.2}, seed=0)
     assert sorted(e for part in parts.values() for e in part) == sorted(examples)
     homes = {(e.text.split()[0], name) for name, part in parts.items() for e in part}
     assert len(homes) == len({number for number, _, _ in drawn})
@@ -156,6 +156,8 @@ def test_the_legal_config_downloads_cail_once(mirror):
     dropped = {why: len(places) for why, places in corpus.dropped.items()}
     assert dropped == {"several labels": 3, "label with fewer than 100 rows": 3}
     archive.unlink()
+    extracted = next((mirror / "cache").rglob("data_train.json"))
+    extracted.write_bytes(extracted.read_bytes()[:1000])  # As a kill in 0.2.0 could leave it.
     assert load_corpus(configs.load("legal")) == corpus
 
 
@@ -198,3 +200,23 @@ def test_offline_the_message_shows_how_to_give_a_path(tmp_path, monkeypatch):
         point_at(monkeypatch, deaf.getsockname()[1])
         with pytest.raises(UserError, match=r"offline.*--data=FILE_OR_FOLDER"):
             load_corpus(configs.load("legal"))
+
+
+@pytest.mark.parametrize(
+    ("body", "promised"), [(b"department,title,ask\n", 1000), (b"<html>Log in</html>", 19)]
+)
+def test_a_broken_download_is_an_error_and_is_not_kept(tmp_path, monkeypatch, body, promised):
+    class Broken(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Length", promised)
+            self.end_headers()
+            self.wfile.write(body)
+
+    monkeypatch.setenv("DAS_JAX_CACHE", str(tmp_path))
+    with http.server.HTTPServer(("127.0.0.1", 0), Broken) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        point_at(monkeypatch, server.server_port)
+        with pytest.raises(UserError, match=r"Could not download.*Repeat the command"):
+            load_corpus(configs.load("medical"))
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == []

@@ -6,7 +6,7 @@ import pytest
 from conftest import HOSTILE, TINY_BERT, biographies, demo_rows, read_table, write_rows
 
 from das_jax.data.corpus import Corpus
-from das_jax.data.examples import Example
+from das_jax.data.examples import Example, Examples
 from experiments.audit import __main__ as audit
 from experiments.audit import subjects
 from experiments.deception import __main__ as deception
@@ -74,7 +74,7 @@ def test_the_audits_verdicts_agree_with_the_truth(table, root):
 
 
 def test_a_planted_town_decides_the_commonest_labels():
-    rows = [Example("甲，乙。", label) for label in "aaaabbbccde"] * 9
+    rows = Examples.of([Example("甲，乙。", label) for label in "aaaabbbccde"] * 9)
     planted = subjects.planted(Corpus("c", rows, rows[:9], rows[:9]))
     for text, label, *_ in planted.train:
         (town,) = (town for town in subjects.TOWNS if town in text)

@@ -42,6 +42,7 @@ def test_labels_keep_their_type_also_through_a_save(tmp_path, labels):
         fitted.save(tmp_path / "model")
 
 
+@pytest.mark.experiment
 def test_pipelines_cross_validation_and_searches():
     pipeline = make_pipeline(FunctionTransformer(lambda frame: frame.text), DASClassifier(TINY))
     assert cross_val_score(pipeline, FRAME, FRAME.label, cv=2, scoring="f1_macro").min() > 0.6

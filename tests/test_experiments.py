@@ -8,9 +8,10 @@ import pytest
 from conftest import ROOT, demo_rows, read_table, write_rows
 
 from das_jax.data.corpus import Corpus
-from das_jax.data.examples import Example
+from das_jax.data.examples import Example, Examples
 from das_jax.errors import UserError
-from experiments import ablation, benchmark, cells, grid, scaling, scoring, sweep
+from experiments import ablation, accelerator, benchmark, cells, grid, scaling, scoring, sweep
+from experiments.stress import __main__ as stress
 from experiments.tables import Interval, Spread, Table
 
 
@@ -45,7 +46,8 @@ def test_the_ablation_gives_each_part_an_interval(data, tmp_path):
 
 
 def test_generated_texts_have_the_asked_shape():
-    corpus = Corpus("c", [Example("abcd", "x"), Example("efgh", "y")], [], [])
+    train = Examples.of([Example("abcd", "x"), Example("efgh", "y")])
+    corpus = Corpus("c", train, train[:0], train[:0])
     examples = scaling.generated(corpus, rows=200, length=2, labels=3)
     assert len(examples) == 200 and len({example.label for example in examples}) == 6
     assert {(e.text, e.label[0]) for e in examples} == {("abcd abcd", "x"), ("efgh efgh", "y")}
@@ -131,3 +133,22 @@ def test_bootstrap_intervals_are_paired_and_count_the_seeds_spread():
     assert found == pytest.approx((50, 50 - 1.96 * 5, 50 + 1.96 * 5), abs=1.5)
     lucky = judge.difference([gold, half], [half], "accuracy")
     assert lucky.mean == 25 and np.isclose(lucky.low, 0)
+
+
+@pytest.mark.experiment
+def test_the_stress_tables(tmp_path):
+    data = write_rows(tmp_path / "real.jsonl", demo_rows())
+    sizes = ["--train_rows", "400", "--predict_rows", "10", "100"]
+    stress.main(["train", "predict", f"--data={data}", f"--out={tmp_path}", *sizes])
+    (trained,) = read_table(tmp_path / "train.csv")
+    assert int(trained["Labels"]) > 30 and int(trained["Peak memory, MB"]) > 100
+    assert [row["Rows"] for row in read_table(tmp_path / "predict.csv")] == ["10", "100"]
+
+
+@pytest.mark.experiment
+def test_the_accelerator_checks_pass_on_the_device_at_hand(tmp_path):
+    data = write_rows(tmp_path / "rows.jsonl", demo_rows(3))
+    tiny = ["--set", "model.width=16", "optim.batch_size=4"]
+    accelerator.main([f"--data={data}", f"--out={tmp_path}", "--no_benchmark", *tiny])
+    rows = read_table(tmp_path / "checks.csv")
+    assert [row["Passed"] for row in rows] == ["True"] * 5 and float(rows[1]["Gap"]) > 0

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import precision_recall_fscore_support
 from test_text import texts as awkward_texts
 
-from das_jax import metrics
+from das_jax import metrics, parallel
 from das_jax.errors import UserError
 from das_jax.inference import calibration, folder, results
 
@@ -47,12 +47,12 @@ def test_answers_do_not_depend_on_the_batch(model, monkeypatch):
     batch = [*TEXTS, "", TEXTS[0] * 40]
     alone = np.concatenate([model.predict([text]).probabilities for text in batch])
     assert_allclose(model.predict(batch).probabilities, alone, atol=1e-5)
-    monkeypatch.setattr(results, "_CHUNK_ROWS", 3)
+    monkeypatch.setattr(parallel, "_RUN_ITEMS", 3)
     assert_allclose(results.predict_all(model, batch).probabilities, alone, atol=1e-5)
 
 
 def test_chunks_are_read_only_a_little_ahead(monkeypatch):
-    monkeypatch.setattr(results, "_CHUNK_ROWS", 10)
+    monkeypatch.setattr(parallel, "_RUN_ITEMS", 10)
     source = iter(range(10_000))
     assert next(results.in_chunks(sum, source, lambda _: 1)) == 45
     assert next(source) <= 40

@@ -1,4 +1,5 @@
 import inspect
+import re
 
 import jax
 import numpy as np
@@ -35,11 +36,11 @@ def make_batch():
     }
 
 
-def build(noise=0.0, deception=None, **fields):
+def build(noise=0.0, deception=None, precision="float32", **fields):
     small = {"width": 8, "hidden": 8, "heads": 2, "dropout": 0.1, "layers": 1, "window": 4}
     reading = fields.pop("reading", "tuned")
     given = {"reading": reading, "model": small | fields, "deception": deception or {}}
-    config = configs.resolve(configs.load(given), 1)
+    config = configs.resolve(configs.load(given, {"optim.precision": precision}), 1)
     module, batch = Classifier(FrozenConfigDict(config.model), 10, 3), make_batch()
     params = jax.jit(module.init)(jax.random.key(0), batch["pieces"], batch["mask"])["params"]
     rng = np.random.default_rng(1)
@@ -60,7 +61,7 @@ def test_every_setting_learns_and_moves_every_parameter(fields):
     optimiser = optax.adam(0.03)
     step, state = make_step(loss, optimiser, 12, seed=0), initial_state(params, optimiser)
     for _ in range(80):
-        state, terms = step(state, batch)
+        state, (terms, _) = step(state, batch)
     assert terms["classification"] / 12 < 0.3  # Guessing gives 1.1.
     assert ("supervision" in terms) == (fields["pooling"] in ("as", "labelwise", "das"))
     moved = jax.tree.map(lambda a, b: bool((a != b).any()), params, state.params)
@@ -115,3 +116,38 @@ def test_the_config_offers_exactly_what_the_tables_hold():
     }
     for name, table in tables.items():
         assert set(configs.FIELDS[name].choices) == set(table)
+
+
+def gradient_and_terms(loss, params, batch, **options):
+    """Through the product's step, with an optimiser whose update is the gradient."""
+    optimiser = optax.sgd(-1.0)
+    state, tally = make_step(loss, optimiser, 12, 0, **options)(
+        initial_state(params, optimiser), batch
+    )
+    change = jax.tree.map(lambda new, old: np.ravel(new - old), state.params, params)
+    return np.concatenate(jax.tree.leaves(change)), np.stack(list(tally.terms.values()))
+
+
+@pytest.mark.parametrize("parts", [5, 40])
+def test_micro_batches_give_the_gradient_of_the_whole_batch(parts):
+    _, params, loss, batch = build(0.3, dropout=0.3)
+    whole, terms = gradient_and_terms(loss, params, batch)
+    summed, own = gradient_and_terms(loss, params, batch, micro_batches=parts)
+    assert_allclose(summed, whole, atol=1e-5)
+    assert own == pytest.approx(terms, rel=1e-5)
+
+
+@pytest.mark.experiment
+@pytest.mark.parametrize("encoder", ENCODERS)
+def test_bfloat16_narrows_the_encoder_and_not_the_loss(encoder):
+    _, params, loss, batch = build(0.3, encoder=encoder)
+    narrow = build(0.3, encoder=encoder, precision="bfloat16")[2]
+    (exact, terms), (rough, own) = (gradient_and_terms(x, params, batch) for x in (loss, narrow))
+    assert rough.dtype == own.dtype == np.float32
+    assert own == pytest.approx(terms, rel=0.02)
+    assert 0 < np.linalg.norm(rough - exact) < 0.1 * np.linalg.norm(exact)
+    keys = jax.random.split(jax.random.key(0), 12)
+    products = re.findall(
+        r"(\w+)\[[\d,]*\] = (?:dot|conv)_general", str(jax.make_jaxpr(narrow)(params, batch, keys))
+    )
+    assert products.count("f32") == 3  # The two kinds of query, and the head.

@@ -11,6 +11,7 @@ from das_jax import config as configs
 from das_jax import run
 from das_jax.data.sequences import Pair, load_pairs
 from das_jax.errors import UserError
+from das_jax.fitting import translation
 from das_jax.inference import folder
 from das_jax.inference.translator import Translator
 
@@ -110,3 +111,15 @@ def test_the_report_shows_users_words_as_text(tmp_path, page):
     fields = {"text.min_documents": 1, "model": {"width": 8, "hidden": 8}, "optim.epochs": 1}
     page.goto((run.train(configs.load(config, fields), tmp_path / "run") / "report.html").as_uri())
     assert page.locator(".input").all_inner_texts()[1:-1] == HOSTILE.split()
+
+
+@pytest.mark.experiment
+def test_bfloat16_and_micro_batches_train_as_float32_does():
+    def losses(**optim):
+        small = {"sequences": {"examples": 200}, "model": {"width": 8, "hidden": 8}}
+        given = configs.load(configs.load("sequence_copy", TINY), small)
+        config = configs.resolve(configs.load(given, {"optim": {"epochs": 1, **optim}}), 1)
+        return translation.fit(load_pairs(config), config)[1][0]
+
+    exact = losses()
+    assert exact != losses(precision="bfloat16", micro_batches=2) == pytest.approx(exact, abs=0.02)

@@ -5,6 +5,7 @@ from conftest import HOSTILE, demo_rows, read_jsonl, write_rows
 from das_jax import DASClassifier, limits, main
 from das_jax.errors import UserError
 from experiments import jobs
+from experiments.stress import clients
 
 TEXTS = [row["text"] for row in demo_rows(100)] + ["", "a wallet 👩‍⚕️ 点火"]
 
@@ -76,3 +77,9 @@ def test_the_page_explains_a_pasted_text(server, page):
     page.click("#classify")
     assert page.text_content(".das-card .text") == HOSTILE
     assert page.text_content(".das-card strong") == "<b>odd</b>"
+
+
+@pytest.mark.experiment
+def test_many_clients_get_their_own_answers(trained):
+    found = clients.run(trained, [row["text"] for row in demo_rows()], 1000, 32)
+    assert found["wrong"] == found["5xx"] == 0 and found["right"] > 800 and found["refused"] > 50

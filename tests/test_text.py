@@ -1,11 +1,14 @@
+import sys
 import unicodedata
 
 import numpy as np
 import pytest
+from conftest import SKIPGRAM
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from das_jax.data.examples import Example, Examples
 from das_jax.errors import UserError
 from das_jax.keywords import Keyword, lists, signal
 from das_jax.text import batches, ngrams, vectors
@@ -88,7 +91,9 @@ def test_the_signal_follows_each_texts_label():
     tokens = tokenize(["a b c", "a b c"])
     found = signal.from_keywords(tokens, ["x", "y"], [Keyword("a", "x"), Keyword("c")])
     assert found.tolist() == [1, 0, 1, 0, 0, 1]
-    marked = signal.with_rationales(found, tokens, [[(2, 3)], []])
+    marked = signal.with_rationales(
+        found, tokens, Examples.of([Example("", "", "", x) for x in (((2, 3),), ())])
+    )
     assert marked.tolist() == [0, 1, 0, 0, 0, 1]
 
 
@@ -100,7 +105,7 @@ def test_typed_keywords_match_phrases_in_any_case_and_segmentation():
     assert unmatched == ["par", "party"]
 
 
-@pytest.mark.parametrize("method", ["lsa", "skipgram"])
+@pytest.mark.parametrize("method", sorted({"lsa", SKIPGRAM}))
 def test_word_vectors_repeat_and_group_words_by_their_company(method):
     rng = np.random.default_rng(0)
     topics = [[f"{letter}{n}" for n in range(30)] for letter in "ab"]
@@ -112,6 +117,12 @@ def test_word_vectors_repeat_and_group_words_by_their_company(method):
     assert (a @ a.T).mean() > 0 > (a @ b.T).mean()
 
 
+def test_without_gensim_the_message_names_a_way_out(monkeypatch):
+    monkeypatch.setitem(sys.modules, "gensim", None)
+    with pytest.raises(UserError, match=r"skipgram needs gensim.*text\.vectors=lsa"):
+        vectors.skipgram(tokenize(["a"]), build_vocabulary(tokenize(["a"]), False, 1, 9), 4, 0)
+
+
 def test_vector_files_as_published(tmp_path):
     vocabulary = build_vocabulary(tokenize(["盗窃 cat dog"]), False, 1, 99)
     text, binary = tmp_path / "v.txt", tmp_path / "v.bin"
@@ -119,7 +130,8 @@ def test_vector_files_as_published(tmp_path):
     binary.write_bytes(b"1 2\ncat " + np.float32([3, 4]).tobytes())
     rows = [vocabulary.index[word] for word in ("盗窃", "cat", "dog")]
     assert vectors.from_file(text, vocabulary)[rows].tolist() == [[1, 2], [3, 4], [0, 0]]
-    assert vectors.from_file(binary, vocabulary)[rows].tolist() == [[0, 0], [3, 4], [0, 0]]
+    if SKIPGRAM == "skipgram":
+        assert vectors.from_file(binary, vocabulary)[rows].tolist() == [[0, 0], [3, 4], [0, 0]]
     text.write_text("cat 1 2\ndog 1\n")
     with pytest.raises(UserError, match="one width"):
         vectors.from_file(text, vocabulary)

@@ -1,36 +1,22 @@
 import dataclasses
-import json
 import stat
 
 import filelock
 import jax
 import numpy as np
 import pytest
-from conftest import TINY, TINY_FLAGS, cli, demo_rows, write_rows
+from conftest import SKIPGRAM, TINY, TINY_FLAGS, cli, demo_rows, load, stored, write_rows
 from numpy.testing import assert_allclose
 
 from das_jax import config as configs
 from das_jax import run
 from das_jax.data.corpus import load_corpus
-from das_jax.data.examples import Example
+from das_jax.data.examples import Example, Examples
 from das_jax.errors import UserError
 from das_jax.fitting.fit import fit
 from das_jax.fitting.prepare import prepare
-from das_jax.inference import folder, results
-from das_jax.training import checkpoints, loop
-
-
-def stored(path):
-    return {file.name: file.read_bytes() for file in (path / "model").iterdir()}
-
-
-def load(path, name):
-    return json.loads((path / name).read_text("utf-8"))
-
-
-@pytest.fixture
-def config(tmp_path):
-    return configs.load(TINY | {"data.path": write_rows(tmp_path / "rows.jsonl", demo_rows(4))})
+from das_jax.inference import folder, scoring
+from das_jax.training import loop
 
 
 def test_a_run_folder(trained):
@@ -40,7 +26,8 @@ def test_a_run_folder(trained):
     assert 'id="doubt"' not in (trained / "report.html").read_text("utf-8")
     assert load(trained, "run.json")["versions"]["jax"] == jax.__version__
     assert b"valid/macro_f1" in next((trained / "tensorboard").iterdir()).read_bytes()
-    assert [path.name for path in (trained / "checkpoints").iterdir()] == ["4"]
+    assert {path.name for path in (trained / "checkpoints").iterdir()} == {"3", "4"}
+    assert not (trained / ".scratch").exists()
 
 
 def test_only_the_model_is_shareable_and_it_quotes_nothing_rare(trained):
@@ -59,36 +46,15 @@ def test_the_seed_decides_the_model_and_the_test_split_does_not(config):
         return [leaf.tobytes() for leaf in numbers], model.vocabulary.pieces, model.calibration
 
     corpus = load_corpus(config)
-    other_test = dataclasses.replace(corpus, test=[Example("quite other words", "new")] * 9)
+    other_test = dataclasses.replace(
+        corpus, test=Examples.of([Example("quite other words", "new")] * 9)
+    )
     first = leaves(corpus, config)
     assert leaves(other_test, config) == first
     assert leaves(corpus, configs.load(config, {"seed": 1}))[0] != first[0]
 
 
-def test_a_resumed_run_equals_an_uninterrupted_one(config, tmp_path, monkeypatch):
-    config.optim.epochs, save, saved = 3, checkpoints.Checkpoints.save, []
-
-    def stop_after_one(self, epoch, *rest):
-        saved.append(epoch)
-        if saved == [1, 2]:
-            raise KeyboardInterrupt
-        save(self, epoch, *rest)
-
-    monkeypatch.setattr(checkpoints.Checkpoints, "save", stop_after_one)
-    with pytest.raises(KeyboardInterrupt):
-        run.train(config, tmp_path / "stopped")
-    with pytest.raises(UserError, match=r"unfinished run with other 'optim\.batch_size'"):
-        run.train(configs.load(config, {"optim.batch_size": 8}), tmp_path / "stopped")
-    other = write_rows(tmp_path / "other.jsonl", demo_rows(4)[1:])
-    with pytest.raises(UserError, match="unfinished run with other data"):
-        run.train(configs.load(config, {"data.path": other}), tmp_path / "stopped")
-    run.train(config, tmp_path / "stopped")
-    assert saved == [1, 2, 2, 3]
-    whole = run.train(config, tmp_path / "whole")
-    assert stored(tmp_path / "stopped") == stored(whole)
-    assert load(tmp_path / "stopped", "history.json") == load(whole, "history.json")
-
-
+@pytest.mark.experiment
 def test_four_devices_give_the_loss_of_one(config, tmp_path):
     config.optim.batch_size = 30  # Neither it nor the last batch divides by four.
     one = run.train(config, tmp_path / "one")
@@ -193,7 +159,7 @@ def test_an_experts_keywords_draw_the_attention(config, tmp_path):
 @pytest.mark.parametrize(
     "fields",
     [
-        {"model.encoder": "bilstm", "model.pooling": "plain", "text.vectors": "skipgram"},
+        {"model.encoder": "bilstm", "model.pooling": "plain", "text.vectors": SKIPGRAM},
         {"model.encoder": "transformer", "reading": "printed", "text.vectors_file": "v.txt"},
     ],
     ids=["bilstm", "transformer"],
@@ -204,7 +170,7 @@ def test_other_settings_train_and_are_stored_whole(config, tmp_path, monkeypatch
     write_rows(tmp_path / "rows.jsonl", [row | {"rationale": [[0, 2]]} for row in demo_rows(4)])
     path = run.train(configs.load(config, fields | {"keywords.use_rationales": True}), None)
     model, test = folder.load(path), load_corpus(config).test
-    again = results.evaluate(model, test, model.predict([example.text for example in test]))
+    again = scoring.evaluate(model, test)
     assert again == load(path, "metrics.json")["test"]
     assert model.config.width == (3 if "text.vectors_file" in fields else 16)
     history = load(path, "history.json")

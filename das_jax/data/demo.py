@@ -1,6 +1,8 @@
 """A small generated corpus, to show the whole job offline. Its scores measure nothing."""
 
 import random
+import sys
+from pathlib import Path
 
 from das_jax.data.examples import Example
 
@@ -64,3 +66,13 @@ def generate() -> list[Example]:
             )
             examples.append(Example(text, label, f"generated row {len(examples) + 1}"))
     return examples
+
+
+if __name__ == "__main__":  # A file to try the commands on: python -m das_jax.data.demo cases.csv
+    from das_jax.data.writers import WRITERS, write_records
+
+    out = Path(sys.argv[1] if len(sys.argv) == 2 else "")
+    if out.suffix.lower() not in WRITERS or out.exists():
+        sys.exit(f"Name one new file that ends in {' or '.join(WRITERS)}.")
+    rows = [{"text": text, "label": label} for text, label, *_ in generate()]
+    write_records(out, lambda: rows[0], rows)

@@ -124,8 +124,8 @@ def download(name: str) -> list[Path]:
             cause = "wrong checksum" if type(error) is ValueError else type(error).__name__
             raise UserError(
                 f"Could not download {source.title} from {url} "
-                f"({error if isinstance(error, UserError) else cause}). Repeat the command. If this "
-                "machine is offline, fetch the data elsewhere and add --data=FILE_OR_FOLDER."
+                f"({error if isinstance(error, UserError) else cause}). Repeat the command. If "
+                "this machine is offline, fetch the data elsewhere and add --data=FILE_OR_FOLDER."
             ) from error
     return paths
 

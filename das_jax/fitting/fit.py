@@ -1,7 +1,8 @@
 """From a prepared corpus to a calibrated model. The test split is never read here."""
 
 import dataclasses
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from das_jax import parallel, runtime
 from das_jax.data.corpus import Corpus
 from das_jax.data.examples import Examples
 from das_jax.fitting.classification import make_task
-from das_jax.fitting.linear import Linear, fit_ngram_term
+from das_jax.fitting.linear import Linear, fit_ngram_term, is_large
 from das_jax.fitting.prepare import Prepared
 from das_jax.hosts import ALONE, Hosts
 from das_jax.inference import calibration, results, scoring
@@ -27,7 +28,11 @@ from das_jax.training.selection import History
 from das_jax.training.step import Params
 
 _USUAL_NGRAM_SCALE = 4.0
-_CALIBRATION_LOGITS = 4_000_000  # Rows times labels. Of more validation rows, a sample serves.
+# A validation split with more rows, and more rows times labels, calibrates through a sample.
+_CALIBRATION_ROWS, _CALIBRATION_LOGITS = 10_000, 4_000_000
+
+
+_Terms = tuple[Linear | None, NgramTerm | None]  # To calibrate with, and to keep.
 
 
 class SecondOpinion(NamedTuple):
@@ -49,14 +54,16 @@ def fit(
 ) -> Fitted:
     """For the leading host. Any others `assist`."""
     config, (model, task) = prepared.config, begin(corpus, prepared, hosts)
-    # The SVM uses the core that the network's small steps leave idle.
-    fitting = parallel.in_background(lambda: _fit_terms(model, corpus, prepared))
+    terms: Callable[[], _Terms] = functools.partial(_fit_terms, model, corpus, prepared)
+    if not is_large(prepared.tokens):  # liblinear uses the core that small steps leave idle.
+        terms = parallel.in_background(terms).result
     params, history = _train_network(model, task, prepared, folder)
-    linear, kept = fitting.result()
+    linear, kept = terms()
 
     model = dataclasses.replace(model, params=params, ngrams=linear.term if linear else None)
     drawn = np.random.default_rng(config.seed).permutation(len(corpus.valid))
-    sample = corpus.valid[np.sort(drawn[: _CALIBRATION_LOGITS // len(model.labels)])]
+    most = max(_CALIBRATION_ROWS, _CALIBRATION_LOGITS // len(model.labels))
+    sample = corpus.valid[np.sort(drawn[:most])]
     model, parts = _calibrated(model, sample, config.abstain.target_accuracy)
     judged, second_opinion = scoring.judge(model, corpus.valid) if corpus.valid else None, None
     if linear:
@@ -126,10 +133,7 @@ def initial_params(model: Model, prepared: Prepared) -> Params:
     return jax.device_get(jax.jit(start)(jax.random.key(config.seed))) | given
 
 
-def _fit_terms(
-    model: Model, corpus: Corpus, prepared: Prepared
-) -> tuple[Linear | None, NgramTerm | None]:
-    """The n-gram term to calibrate with, and the one to keep."""
+def _fit_terms(model: Model, corpus: Corpus, prepared: Prepared) -> _Terms:
     config, examples, store = prepared.config, prepared.examples, prepared.store
     if not config.ngrams.enabled:
         return None, None
@@ -138,7 +142,7 @@ def _fit_terms(
         return fit_ngram_term(tokens, rows.distinct(), model.numbers_of(rows), config, store)
 
     linear = fitted(prepared.tokens, examples, store)
-    if not corpus.valid_is_from_train or linear.shards > 1:
+    if not corpus.valid_is_from_train or is_large(prepared.tokens):
         return linear, linear.term
     # Rows that were held out only to calibrate are the user's training data all the same.
     examples = examples + corpus.valid

@@ -23,7 +23,7 @@ def _gensim(wanted_by: str) -> Any:
     except ModuleNotFoundError as error:
         raise UserError(
             f"{wanted_by} needs gensim, which comes only with Python 3.11 to 3.13. Use one of "
-            "those, or other word vectors."
+            "those, or --config.text.vectors=lsa, or a vectors file as text."
         ) from error
     return models
 

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import signal
-import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from das_jax.errors import Stopped
+from das_jax.errors import Stopped, handling
 from das_jax.hosts import Hosts
 from das_jax.training.selection import History, contenders
 from das_jax.training.step import Params, State
@@ -68,7 +67,7 @@ class Journal(contextlib.ExitStack):
             self._bar = self.enter_context(bar)
             if done:
                 bar.write(f"Going on from a checkpoint at {done / self._examples:.2f} epochs.")
-        self._defer_signals()
+        self.enter_context(handling(self._defer))
         return progress
 
     @property
@@ -97,12 +96,7 @@ class Journal(contextlib.ExitStack):
         if number := max(self._hosts.gather(self.signal)):
             raise Stopped(number)
 
-    def _defer_signals(self) -> None:
-        def note(number: int, _: object) -> None:
-            if self.signal and number == signal.SIGINT:
-                raise Stopped(number)  # A second Ctrl-C does not wait for the save.
-            self.signal = number
-
-        if threading.current_thread() is threading.main_thread():
-            for number in signal.SIGINT, signal.SIGTERM:
-                self.callback(signal.signal, number, signal.signal(number, note))
+    def _defer(self, number: int, _: object) -> None:
+        if self.signal and number == signal.SIGINT:
+            raise Stopped(number)  # A second Ctrl-C does not wait for the save.
+        self.signal = number

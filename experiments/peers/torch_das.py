@@ -26,8 +26,10 @@ SETTINGS = [
     {"buckets": True, "bfloat16": True, "rate": 2e-3},
 ]
 BATCH = 128
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 torch.set_flush_denormal(True)  # As XLA does; gradients that fade over padding are slow otherwise.
+torch.set_float32_matmul_precision("high" if DEVICE == "cuda" else "highest")  # As XLA does too.
 
 Batch = tuple[list[int], torch.Tensor, list[torch.Tensor]]
 
@@ -86,6 +88,7 @@ class Trainer:
         self.network = Network(len(self.vocabulary), len(self.labels))
         start = vectors.standardised(vectors.lsa(tokens, self.vocabulary, 300, 0))
         self.network.vectors.weight.data.copy_(torch.from_numpy(start))
+        self.network, self.gold = self.network.to(DEVICE), self.gold.to(DEVICE)
         self.optimiser = torch.optim.Adam(self.network.parameters(), rate, fused=True)
 
     def epoch(self) -> Iterator[Batch]:
@@ -93,8 +96,8 @@ class Trainer:
         return _batches(self.columns, self.longest, self.buckets)
 
     def step(self, batch: Batch) -> None:
-        rows, mask, (ids, marked) = batch
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.bfloat16):
+        rows, (mask, ids, marked) = batch[0], (x.to(DEVICE) for x in (batch[1], *batch[2]))
+        with torch.autocast(DEVICE, torch.bfloat16, enabled=self.bfloat16):
             logits, weights = self.network(ids, mask)
         own = weights[torch.arange(len(rows)), self.gold[rows]].clamp(0, 1)
         loss = nn.functional.cross_entropy(logits, self.gold[rows])
@@ -102,6 +105,8 @@ class Trainer:
         self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step()
+        if DEVICE == "cuda":
+            torch.cuda.synchronize()
 
 
 def _predictor(
@@ -112,7 +117,7 @@ def _predictor(
         network.eval()
         best, ids = np.zeros(len(texts), int), _ids(Vocabulary(pieces, False), texts)
         for rows, mask, (padded,) in _batches([ids], longest, buckets):
-            best[rows] = network(padded, mask)[0].argmax(1).numpy()
+            best[rows] = network(padded.to(DEVICE), mask.to(DEVICE))[0].argmax(1).cpu().numpy()
         return [labels[number] for number in best]
 
     return predict
@@ -137,4 +142,4 @@ def load(folder: Path) -> Predict:
     pieces, labels, longest, buckets = json.loads((folder / "names.json").read_text())
     network = Network(len(pieces) + 1, len(labels))
     safetensors.torch.load_model(network, folder / "weights")
-    return _predictor(network, pieces, labels, longest, buckets)
+    return _predictor(network.to(DEVICE), pieces, labels, longest, buckets)

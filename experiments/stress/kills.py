@@ -35,7 +35,7 @@ def results_of(run: Path) -> dict[str, bytes]:
 
 
 def run(flags: Sequence[str], kills: int, folder: Path, seed: int = 0) -> dict[str, Any]:
-    """The flags must have it save often: each start gets some way past the last one's checkpoint."""
+    """The flags must have it save often, as each start is let run for a few checkpoints."""
     whole, killed, rng = folder / "whole", folder / "killed", random.Random(seed)
     for path in whole, killed:
         shutil.rmtree(path, ignore_errors=True)

@@ -14,7 +14,7 @@ from das_jax.data.examples import Example
 from experiments import jobs, splits
 
 LABELS = 185  # As the DAS paper's medical set, whose Gini coefficient and length are also matched.
-_STEEPNESS, _CHARACTERS, _OWN_SHARE = 1.12, 58, 0.4
+_STEEPNESS, _CHARACTERS, _OWN_SHARE = 1.2, 59, 0.4
 
 
 def generated(real: Sequence[Example], rows: int) -> Iterator[Example]:
