@@ -46,7 +46,7 @@ def reported() -> Iterator[None]:
     except OSError as error:
         sys.exit(f"das-jax: {error}. Check the path, its permissions and the free disk space.")
     except Stopped as error:
-        print("das-jax: stopped. Training goes on when its command is repeated.", file=sys.stderr)
+        print("das-jax: stopped.", *getattr(error, "__notes__", ()), file=sys.stderr)
         sys.exit(128 + error.number)
 
 

@@ -39,13 +39,6 @@ class Hosts:
         self.gather()
         return result if self.leads else work()
 
-    def from_leader(self, arrays: Any) -> Any:
-        if self.count == 1:
-            return arrays
-        from jax.experimental import multihost_utils
-
-        return multihost_utils.broadcast_one_to_all(arrays)
-
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:
         """The processes end as one: when all are done, or when one has a reason to stop."""
@@ -105,7 +98,6 @@ def join(coordinator: str | None, processes: int | None, process_id: int | None)
             raise UserError("--processes and --process_id need --coordinator=HOST:PORT. Add it.")
         return ALONE
     import jax
-    from jax.experimental import multihost_utils
     from orbax.checkpoint import multihost
 
     given: dict[str, Any] = {"num_processes": processes, "process_id": process_id}
@@ -132,6 +124,4 @@ def join(coordinator: str | None, processes: int | None, process_id: int | None)
             f"No cluster was found ({error}) Give --coordinator=HOST:PORT, --processes and "
             "--process_id."
         ) from error
-    # Devices connect at their first exchange, and give up if the others are slow to come.
-    multihost_utils.sync_global_devices("joined")
     return Hosts(jax.process_index(), jax.process_count(), multihost.get_jax_distributed_client())

@@ -15,7 +15,7 @@ from ml_collections import ConfigDict
 
 from das_jax import __version__, files
 from das_jax import config as configs
-from das_jax.errors import UserError, listing
+from das_jax.errors import Stopped, UserError, listing
 from das_jax.hosts import Hosts
 from das_jax.store import Store
 
@@ -125,6 +125,9 @@ def _held(path: Path) -> Iterator[Path]:
         files.remove_drafts(path, (*_OUTPUTS, RECORD))
         try:
             yield path
+        except Stopped as error:
+            error.add_note("Training goes on when its command is repeated.")
+            raise
         except UserError:
             if not _record(path):  # Bad input leaves nothing behind.
                 shutil.rmtree(path / SCRATCH, ignore_errors=True)

@@ -122,7 +122,7 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(Path(__file__).parent.glob("stored/*/")), ids=lambda p: p.name
+    "path", sorted(Path(__file__).parent.glob("stored/format-*/")), ids=lambda p: p.name
 )
 def test_models_of_earlier_releases_give_their_answers(path):
     expected = json.loads((path / "expected.json").read_text("utf-8"))

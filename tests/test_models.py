@@ -61,7 +61,8 @@ def test_every_setting_learns_and_moves_every_parameter(fields):
     optimiser = optax.adam(0.03)
     step, state = make_step(loss, optimiser, 12, seed=0), initial_state(params, optimiser)
     for _ in range(80):
-        state, (terms, _) = step(state, batch)
+        state, tally = step(state, batch)
+    terms = tally.read()[2]
     assert terms["classification"] / 12 < 0.3  # Guessing gives 1.1.
     assert ("supervision" in terms) == (fields["pooling"] in ("as", "labelwise", "das"))
     moved = jax.tree.map(lambda a, b: bool((a != b).any()), params, state.params)
@@ -125,7 +126,7 @@ def gradient_and_terms(loss, params, batch, **options):
         initial_state(params, optimiser), batch
     )
     change = jax.tree.map(lambda new, old: np.ravel(new - old), state.params, params)
-    return np.concatenate(jax.tree.leaves(change)), np.stack(list(tally.terms.values()))
+    return np.concatenate(jax.tree.leaves(change)), np.asarray(tally.values)
 
 
 @pytest.mark.parametrize("parts", [5, 40])

@@ -12,11 +12,11 @@ from das_jax.audit.deletion import affordable, shares
 from das_jax.audit.faithfulness import LEAST_TEXTS
 from das_jax.audit.measures import estimate
 from das_jax.inference import results
-from das_jax.inference.model import Answers, Model
+from das_jax.inference.model import Answers, Explained, Model
 from das_jax.inference.results import Record
 from das_jax.text import phrases
 from das_jax.text.phrases import Passages
-from das_jax.text.vocabulary import word_counts
+from das_jax.text.vocabulary import document_counts
 
 # From the least to the most alarming.
 VERDICTS = ("inconclusive", "not_used", "used_and_shown", "used_but_hidden")
@@ -49,7 +49,7 @@ class Trial:
         self.partners = [
             w if len(line) > 1 else None for line in lines for w in line[1:] + line[:1]
         ]
-        self.documents = (word_counts(self.tokens) > 0).sum(axis=0)
+        self.documents = document_counts(self.tokens)
         self.free = np.array([word[0].isalnum() for word in self.tokens.words], bool)
         self.free[self.tokens.ids[self.passages.marks(self.tokens)]] = False
 
@@ -75,23 +75,9 @@ class Trial:
                 }
                 effect = np.maximum(effect, moved)
         record |= {"tested_rows": len(rows), "control": self._control(listed, which)}
-
-        # A text counts as much as the words matter in it.
-        tokens, weights = explained.tokens, effect + 1e-9
         kept = listed.take(np.isin(listed.texts, rows))
-        marks = kept._replace(texts=np.searchsorted(rows, kept.texts)).marks(tokens)
-        shown = {name: getattr(explained, name) for name in HIGHLIGHTS} | {
-            "even": np.ones(len(marks))
-        }
-        record["shares"] = {
-            name: float(
-                weights
-                @ np.bincount(tokens.owners, shares(values, tokens) * marks, len(rows))
-                / weights.sum()
-            )
-            for name, values in shown.items()
-        }
-        return record
+        marks = kept._replace(texts=np.searchsorted(rows, kept.texts)).marks(explained.tokens)
+        return record | {"shares": _highlighted(explained, marks, effect)}
 
     def _rows(self, passages: Passages, most: int) -> np.ndarray:
         rows = np.unique(passages.texts)[:most]
@@ -127,6 +113,17 @@ class Trial:
                 effects.append(self._effects(rows, before, found, [" "] * len(at))[0].mean())
                 lists.append([self.tokens.words[n] for n in words[:10]])
         return {"mean": float(np.median(effects or [0])), "words": lists}
+
+
+def _highlighted(explained: Explained, marks: np.ndarray, effect: np.ndarray) -> Record:
+    """Each highlight's share on the marked tokens. A text counts as much as they matter in it."""
+    tokens, shown = explained.tokens, {name: getattr(explained, name) for name in HIGHLIGHTS}
+
+    def share(values: np.ndarray) -> float:
+        by_text = np.bincount(tokens.owners, shares(values, tokens) * marks, len(tokens))
+        return float(np.average(by_text, weights=effect + 1e-9))
+
+    return {name: share(x) for name, x in (shown | {"even": np.ones(len(marks))}).items()}
 
 
 def replaced(

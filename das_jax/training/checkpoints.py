@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -76,7 +77,9 @@ def _checksum(notes: Notes, leaves: list[np.ndarray]) -> int:
 
 
 def _brief(error: Exception) -> str:
-    return " ".join(str(error).split())[:160]
+    """TensorStore's messages run to pages, with the system's reason somewhere inside."""
+    reason = re.search(r"OS error[^]]*", str(error))
+    return reason[0] if reason else " ".join(str(error).split())[:100]
 
 
 @contextlib.contextmanager
@@ -98,7 +101,8 @@ def open_checkpoints(folder: Path) -> Iterator[Checkpoints]:
         "history": ocp.JsonCheckpointHandler(multiprocessing_options=alone),
     }
     folder.mkdir(parents=True, exist_ok=True)
-    logging.getLogger("absl").setLevel(logging.ERROR)  # It warns of each draft that it removes.
+    # Orbax logs each draft that it removes, and a traceback for each error that it also raises.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
     with ocp.CheckpointManager(
         folder.resolve(), options=options, item_handlers=handlers
     ) as manager:

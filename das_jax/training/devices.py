@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 _AXIS = "devices"
+_BYTES_AT_ONCE = 1 << 26
 
 
 def data_parallel(step: Callable[..., Any], every_host: bool) -> Callable[..., Any]:
@@ -31,6 +32,25 @@ def data_parallel(step: Callable[..., Any], every_host: bool) -> Callable[..., A
         return jax.block_until_ready(result) if one_at_a_time else result
 
     return run
+
+
+def from_leader(arrays: Any) -> Any:
+    """Process 0's arrays, bit for bit, on every process. All give arrays of the same shapes.
+
+    JAX's `broadcast_one_to_all` can deadlock between CPU processes that have several devices.
+    """
+    leaves, structure = jax.tree.flatten(jax.tree.map(np.asarray, arrays))
+    whole = np.concatenate([leaf.ravel().view(np.uint8) for leaf in leaves])
+    summed = jax.pmap(total, _AXIS, out_axes=None)
+    for part in np.array_split(whole, 1 + len(whole) // _BYTES_AT_ONCE):
+        given = np.zeros((jax.local_device_count(), len(part)), np.uint8)
+        given[0] = part * (jax.process_index() == 0)
+        part[:] = summed(given)
+    parts = np.split(whole, np.cumsum([leaf.nbytes for leaf in leaves]))
+    copies = (
+        x.view(like.dtype).reshape(like.shape) for like, x in zip(leaves, parts, strict=False)
+    )
+    return jax.tree.unflatten(structure, copies)
 
 
 def count() -> int:

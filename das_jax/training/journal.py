@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from das_jax.errors import Stopped, handling
 from das_jax.hosts import Hosts
+from das_jax.training import devices
 from das_jax.training.selection import History, contenders
 from das_jax.training.step import Params, State
 
@@ -59,7 +60,9 @@ class Journal(contextlib.ExitStack):
             found = self._checkpoints.restore(like)
             self._board = self.enter_context(SummaryWriter(str(self._folder / "tensorboard")))
         notes = self._hosts.gather(found[0] if found else {"history": []})[0]
-        progress = Progress(*self._hosts.from_leader(found[1] if found else like(notes)), **notes)
+        arrays = found[1] if found else like(notes)
+        arrays = devices.from_leader(arrays) if self._hosts.count > 1 else arrays
+        progress = Progress(*arrays, **notes)
         if self._writes:
             total = self._examples * self._optim.epochs
             done = self._examples * len(progress.history) + progress.examples

@@ -72,18 +72,18 @@ def _run_epoch(step: Step, batches: Iterator[Batch], progress: Progress, journal
 
     def record(leave: int) -> None:
         while len(pending) > leave:
-            terms, (examples, _) = jax.device_get(pending.pop(0))
+            examples, _, terms = pending.pop(0).read()
             for name, value in terms.items():
                 for total in "loss", name:
-                    progress.totals[total] = progress.totals.get(total, 0.0) + float(value)
+                    progress.totals[total] = progress.totals.get(total, 0.0) + value
             if not math.isfinite(progress.totals["loss"]):
                 raise UserError(
                     f"The loss stopped being finite in epoch {len(progress.history) + 1}. Train "
                     "again with a lower --config.optim.learning_rate."
                 )
             progress.batches += 1
-            progress.examples += int(examples)
-            journal.advance(int(examples))
+            progress.examples += examples
+            journal.advance(examples)
 
     before = None
     for batch in parallel.prefetched(itertools.islice(batches, progress.batches, None)):
@@ -91,7 +91,7 @@ def _run_epoch(step: Step, batches: Iterator[Batch], progress: Progress, journal
         pending.append(tally)
         record(leave=1)  # One step behind, so that the devices never wait for Python.
         # The request came through the step, so every host hears it at the same one.
-        stopping, before = before is not None and jax.device_get(before.counts)[1], tally
+        stopping, before = before is not None and before.read()[1], tally
         if stopping or journal.save_is_due:
             record(leave=0)
             journal.save(progress)

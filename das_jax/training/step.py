@@ -1,5 +1,6 @@
 """The training step and its optimiser."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -25,11 +26,17 @@ class State(NamedTuple):
     optimiser: optax.OptState
 
 
-class Tally(NamedTuple):
-    """Sums over a batch's rows on all devices and hosts."""
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Tally:
+    """Sums over a batch's rows on all devices and hosts. One array, as each costs time to fetch."""
 
-    terms: Terms
-    counts: Any  # Of its examples, and of the rows whose host asks to stop.
+    names: tuple[str, ...] = dataclasses.field(metadata={"static": True})
+    values: Any  # The examples, the rows whose host asks to stop, and each named term.
+
+    def read(self) -> tuple[int, bool, dict[str, float]]:
+        examples, stops, *terms = np.asarray(self.values).tolist()
+        return int(examples), bool(stops), dict(zip(self.names, terms, strict=True))
 
 
 Step = Callable[..., tuple[State, Tally]]  # Of a state, a batch, and whether to ask to stop.
@@ -77,23 +84,23 @@ def make_step(
             return jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), state.step), row)
 
         def differentiate(part: Batch) -> tuple[Params, Terms]:
-            keys = jax.vmap(key_of)(part["seed"], part["row"])
+            keys = jax.vmap(key_of)(part["added"][:, 0], part["added"][:, 1])
             return jax.grad(objective, has_aux=True)(state.params, part, keys)
 
-        counts = jnp.stack([batch["weight"].sum(), batch["stop"].sum()])
-        found = _accumulated(differentiate, batch, micro_batches)
-        (gradient, sums), counts = devices.total((found, counts))
+        gradient, sums = _accumulated(differentiate, batch, micro_batches)
+        values = jnp.stack([batch["weight"].sum(), batch["added"][:, 2].sum(), *sums.values()])
+        gradient, tally = devices.total((gradient, Tally(tuple(sums), values)))
         updates, moments = optimiser.update(gradient, state.optimiser, state.params)
         params = optax.apply_updates(state.params, updates)
-        return State(state.step + 1, params, moments), Tally(sums, counts)
+        return State(state.step + 1, params, moments), tally
 
     parallel = devices.data_parallel(step, every_host)
 
     def numbered(state: State, batch: Batch, stop: bool = False) -> tuple[State, Tally]:
         # The seed is an input, so that runs of several seeds share one compiled step.
-        rows = np.arange(len(batch["weight"]))
-        added = {"row": rows, "seed": np.full_like(rows, seed), "stop": np.full_like(rows, stop)}
-        return parallel(state, added | batch)
+        added = np.full((len(batch["weight"]), 3), (seed, 0, stop), np.int32)
+        added[:, 1] = batch.get("row", np.arange(len(added)))
+        return parallel(state, {k: v for k, v in batch.items() if k != "row"} | {"added": added})
 
     return numbered
 

@@ -22,7 +22,7 @@ def generated(real: Sequence[Example], rows: int) -> Iterator[Example]:
 
     Each row ends in a made-up code, so that the vocabulary keeps growing as a real one does.
     """
-    rng, by_label = random.Random(0), collections.defaultdict(list)
+    rng, by_label = random.Random(0), collections.defaultdict[int, list[str]](list)
     for number, example in enumerate(sorted(real, key=lambda e: (str(e.label), e.text))):
         by_label[number * LABELS // len(real)] += re.findall(r"\w[^，。？！\n]{2,29}", example.text)
     every = list(itertools.chain.from_iterable(by_label.values()))
