@@ -28,7 +28,8 @@ def evaluate(config: ConfigDict, model_path: str, out: Path | None = None) -> No
     model, table, columns = _open(config, model_path, need_label=True)
     dropped: Dropped = {}
     read = read_examples(_rows(model, table, columns, measured=True), columns, dropped)
-    examples = respelled(spool.opened(TEMPORARY.entry("examples", lambda: spool.written(read))))
+    entry = TEMPORARY.entry("examples", lambda: spool.written(read, keyed=False))
+    examples = respelled(spool.opened(entry))
     if not examples:
         raise UserError(f"{table.path} has no row with a text and one label. Check --label_column.")
     scores = scoring.evaluate(model, examples)

@@ -50,14 +50,13 @@ class Hosts:
         try:
             yield
             self.gather()
-        except (UserError, OSError, KeyboardInterrupt) as error:
-            self._post(
-                {"stop": True} if isinstance(error, KeyboardInterrupt) else {"error": str(error)}
-            )
-            time.sleep(_LAST_WORD_SECONDS)
-            raise
-        except (jax.errors.JaxRuntimeError, ValueError) as error:
-            if not re.search("gloo|nccl|UNAVAILABLE", str(error), re.IGNORECASE):
+        except BaseException as error:
+            stopped = isinstance(error, KeyboardInterrupt)
+            with contextlib.suppress(jax.errors.JaxRuntimeError):  # The leader may be gone.
+                self._post({"stop": True} if stopped else {"error": str(error)})
+                time.sleep(_LAST_WORD_SECONDS)
+            lost = re.search("gloo|nccl|UNAVAILABLE", str(error), re.IGNORECASE)
+            if isinstance(error, UserError) or not lost:
                 raise
             raise UserError(
                 f"Process {self.index} lost contact with another. Start them all again, and the "
@@ -116,6 +115,10 @@ def join(coordinator: str | None, processes: int | None, process_id: int | None)
             "cluster_detection_method": "deactivate",
         }
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
+    # Call stacks are part of a compiled step's identity, and the leader's differ from the others'.
+    jax.config.update("jax_traceback_in_locations_limit", 0)
+    # XLA would wait for the others to help tune a program that only the leader runs.
+    os.environ["XLA_FLAGS"] = f"--xla_gpu_shard_autotuning=false {os.environ.get('XLA_FLAGS', '')}"
     try:
         with handling(signal.SIG_DFL):  # Python's handlers could not end the wait for the others.
             jax.distributed.initialize(**given, heartbeat_timeout_seconds=_HEARTBEAT_SECONDS)

@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 import textwrap
+import traceback
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -230,11 +231,12 @@ def run() -> None:
     try:
         with reported():
             main(sys.argv[1:])
-    except SystemExit as end:
-        if isinstance(end.code, str):
-            print(end.code, file=sys.stderr)
+    except BaseException as end:
+        status = end.code if isinstance(end, SystemExit) else traceback.format_exc()
+        if isinstance(status, str):
+            print(status, file=sys.stderr)
         # Python would wait for the SVM's thread, and JAX for processes that may be gone.
-        os._exit(end.code if isinstance(end.code, int) else 1)
+        os._exit(status if isinstance(status, int) else 1)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import multiprocessing
 import os
 import signal
 import threading
@@ -51,7 +52,7 @@ def in_processes(work: Callable[[Item], Result], items: Iterable[Item]) -> Itera
     source = iter(items)
     first = list(itertools.islice(source, _ITEMS_A_PROCESS * _cores()))
     workers, items = len(first) // _ITEMS_A_PROCESS, itertools.chain(first, source)
-    if workers < 2:
+    if workers < 2 or multiprocessing.current_process().daemon:  # That may have no children.
         yield from map(work, items)
         return
     import loky  # Unlike multiprocessing, it does not run the user's script again in each worker.
@@ -75,6 +76,13 @@ def prefetched(items: Iterable[Item]) -> Iterator[Item]:
             pool, lambda count: list(itertools.islice(source, count)), itertools.repeat(_PREFETCHED)
         )
         yield from itertools.chain.from_iterable(itertools.takewhile(bool, blocks))
+
+
+def shown(items: Iterable[Item], title: str, unit: str) -> Iterable[Item]:
+    """With a progress bar, on a terminal and once the wait is long."""
+    from tqdm import tqdm
+
+    return tqdm(items, title, leave=False, disable=None, unit=f" {unit}", delay=3)
 
 
 def _ordered(

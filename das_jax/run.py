@@ -113,9 +113,8 @@ def _with_all_words(
     )
     if seeing.optim.keep == "low_mass":
         seeing.optim.keep = None
-    return hosts.in_turn(
-        lambda: prepare(corpus, seeing, store)
-    ), path / workdir.SCRATCH / "all_words"
+    again = hosts.in_turn(lambda: prepare(corpus, seeing, store))
+    return again, path / workdir.SECOND_TRAINING
 
 
 def _look_at(corpus: Corpus, prepared: Prepared) -> tuple[dict[str, float], list[checks.Finding]]:

@@ -24,21 +24,13 @@ PRIVATE = 0o600
 RECORD, METRICS = "run.json", "metrics.json"  # Written first, and last.
 
 SCRATCH = ".scratch"  # What an unfinished run can work out again.
+SECOND_TRAINING = f"{SCRATCH}/second"
 
 _FREE_TO_CHANGE = ("data.path", "optim.micro_batches", "optim.save_minutes")
 _FOLDERS = ("checkpoints", "tensorboard")
 _OUTPUTS = (*_FOLDERS, "model", "config.json", "data.json", "history.json", "report.html", METRICS)
-_LIBRARIES = (
-    "jax",
-    "jaxlib",
-    "flax",
-    "optax",
-    "orbax-checkpoint",
-    "numpy",
-    "scikit-learn",
-    "gensim",
-    "rjieba",
-)
+_JAX_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint")
+_LIBRARIES = (*_JAX_LIBRARIES, "numpy", "scikit-learn", "gensim", "rjieba")
 
 
 def check_free(path: Path) -> None:
@@ -95,6 +87,8 @@ class RunFolder(contextlib.ExitStack):
             files.write_json(path / RECORD, record, PRIVATE)
             files.write_json(path / "config.json", config.to_dict(), PRIVATE)
             shutil.rmtree(path / "model", ignore_errors=True)  # Of this run, stopped at its end.
+            if not _has_checkpoint(path):  # Then it may be another run's.
+                shutil.rmtree(path / SECOND_TRAINING, ignore_errors=True)
             for name in (*_FOLDERS, SCRATCH):
                 (path / name).mkdir(mode=0o700, exist_ok=True)
         return path

@@ -100,6 +100,16 @@ def test_a_non_finite_loss_stops_training():
         loop.train(task, {"x": np.float32(0)}, configs.resolve(configs.load(), 2).optim, 0, None)
 
 
+def test_a_step_that_is_too_large_names_the_remedy():
+    def loss(params, batch, keys):
+        petabyte = jax.random.normal(keys[0], (1 << 16,) * 3).reshape(1 << 24, -1).sort()
+        return {"all": params["x"] * batch["weight"] * petabyte[:, 7].sum()}
+
+    optim = configs.resolve(configs.load(), 2).optim
+    with pytest.raises(UserError, match=r"does not fit.*micro_batches"):
+        loop.train(toy_task([], loss)[0], {"x": np.float32(0)}, optim, 0, None)
+
+
 def test_nothing_finished_foreign_or_busy_is_overwritten(trained, config, tmp_path):
     before = stored(trained)
     with pytest.raises(UserError, match="holds a finished run"):

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from das_jax import files, limits
+from das_jax import files, limits, parallel
 from das_jax.data import demo, layout, masks, published, splits, spool, tables
 from das_jax.data.columns import Columns, find_columns
 from das_jax.data.examples import (
@@ -136,7 +136,7 @@ def _read(name: str, paths: layout.Layout, config: ConfigDict, store: Store) -> 
                     yield example
 
     def make() -> Iterator[Entry]:
-        yield from spool.written(examples())
+        yield from spool.written(parallel.shown(examples(), "Reading", "rows"))
         yield {"text_columns": columns[0].texts, "label_column": columns[0].label}
         yield {"sizes": list(sizes.values()), "dropped": dropped}
 

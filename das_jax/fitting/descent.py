@@ -1,6 +1,6 @@
 """The SVM of a corpus that liblinear cannot hold, by its method: dual coordinate descent.
 
-Rows are read a part at a time, and each visit serves all labels (Hsieh et al. 2008, Algorithm 1).
+Rows are read a part at a time, and each visit serves all labels.
 """
 
 import contextlib
@@ -66,7 +66,7 @@ def descend(
         device = jax.local_devices(backend="cpu")[0]
     start = np.zeros((shape[0], labels), np.float32), np.zeros(labels, np.float32)
     model, costs = jax.device_put((start, costs.astype(np.float32)), device)
-    for remaining in reversed(range(PASSES)):
+    for remaining in parallel.shown(range(PASSES)[::-1], "N-gram term", "passes"):
         order = rng.permutation(len(parts))
         read = parallel.in_threads(lambda part: features(parts[part]), order, threads=1)
         for part, matrix in zip(order, read, strict=True):

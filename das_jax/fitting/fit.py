@@ -65,7 +65,8 @@ def fit(
     most = max(_CALIBRATION_ROWS, _CALIBRATION_LOGITS // len(model.labels))
     sample = corpus.valid[np.sort(drawn[:most])]
     model, parts = _calibrated(model, sample, config.abstain.target_accuracy)
-    judged, second_opinion = scoring.judge(model, corpus.valid) if corpus.valid else None, None
+    judged = scoring.judge(model, corpus.valid) if corpus.valid else None
+    second_opinion = None
     if linear:
         scale = calibration.fit_scales(parts[1:], model.numbers_of(sample), [_USUAL_NGRAM_SCALE])
         real = linear.doubted < len(corpus.train)  # Not a label's name.
@@ -121,9 +122,8 @@ def initial_params(model: Model, prepared: Prepared) -> Params:
         given = prepared.pretrained.params
     else:
         if table is None:
-            table = prepared.store.under(config.text.vectors, settings).entry("vectors", learn)[
-                "table"
-            ]
+            store = prepared.store.under(config.text.vectors, settings)
+            table = store.entry("vectors", learn)["table"]
         given = {"vectors": vectors.standardised(table)}
 
     def start(key: jax.Array) -> Params:

@@ -39,7 +39,8 @@ def segment(
         words: dict[str, int] = collections.defaultdict(itertools.count().__next__)
         first_uses, done, end = np.full(len(impermissible.words), len(examples)), 0, 0
         yield {"bounds": np.zeros(1, np.int64)}
-        runs = parallel.runs(examples.texts) if examples else [[]]
+        texts = parallel.shown(examples.texts, "Segmenting", "texts")
+        runs = parallel.runs(texts) if examples else [[]]
         for tokens, rest, (holders, listed) in parallel.in_processes(work, runs):
             ids = np.fromiter(map(words.__getitem__, tokens.words), np.int32)[tokens.ids]
             np.minimum.at(first_uses, listed, done + holders)

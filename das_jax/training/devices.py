@@ -37,7 +37,8 @@ def data_parallel(step: Callable[..., Any], every_host: bool) -> Callable[..., A
 def from_leader(arrays: Any) -> Any:
     """Process 0's arrays, bit for bit, on every process. All give arrays of the same shapes.
 
-    JAX's `broadcast_one_to_all` can deadlock between CPU processes that have several devices.
+    Unlike JAX's `broadcast_one_to_all`, it connects the same group of devices as the step does.
+    Left to the first step, that would time out if one process took longer to compile.
     """
     leaves, structure = jax.tree.flatten(jax.tree.map(np.asarray, arrays))
     whole = np.concatenate([leaf.ravel().view(np.uint8) for leaf in leaves])

@@ -1,5 +1,6 @@
 """The training loop: epochs, validation and early stopping."""
 
+import contextlib
 import dataclasses
 import itertools
 import math
@@ -44,7 +45,7 @@ def train(
     optimiser = make_optimiser(config, task.steps_per_epoch * config.epochs, task.rate_shares)
     sharing = config.micro_batches, task.hosts.count > 1
     step = make_step(task.loss, optimiser, config.batch_size, seed, *sharing)
-    with Journal(folder, config, task.examples, task.hosts) as journal:
+    with Journal(folder, config, task.examples, task.hosts) as journal, _memory_explained():
         progress = journal.resume(initial_state(params, optimiser))
         while not _finished(progress.history, config):
             epoch = len(progress.history) + 1
@@ -59,6 +60,19 @@ def train(
             journal.save(progress)
             journal.stop_if_asked()
     return progress.kept[best_epoch(progress.history, config.keep)], progress.history
+
+
+@contextlib.contextmanager
+def _memory_explained() -> Iterator[None]:
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if "Out of memory" not in str(error):
+            raise
+        raise UserError(
+            "A training step does not fit the device's memory. Repeat the command with a higher "
+            "--config.optim.micro_batches, which leaves the result as it is."
+        ) from error
 
 
 def _finished(history: History, config: ConfigDict) -> bool:
