@@ -227,6 +227,8 @@ def run() -> None:
     gc.set_threshold(100_000)  # Imports and rows make millions of objects, and hardly any cycles.
     for stream in sys.stdout, sys.stderr:  # A Chinese label must not stop a run on any console.
         stream.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    # After `os._exit`, Python's helper process frees the libraries' locks, and would warn of it.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     sys.unraisablehook = _unless_late_callback
     try:
         with reported():
