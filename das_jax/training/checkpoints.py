@@ -96,14 +96,17 @@ def open_checkpoints(folder: Path) -> Iterator[Checkpoints]:
         create=False,
         multiprocessing_options=alone,
     )
-    handlers = {
-        "arrays": ocp.StandardCheckpointHandler(multiprocessing_options=alone),
-        "history": ocp.JsonCheckpointHandler(multiprocessing_options=alone),
-    }
+    arrays = ocp.StandardCheckpointHandler(multiprocessing_options=alone)
+    notes = ocp.JsonCheckpointHandler(multiprocessing_options=alone)
+    handlers = ocp.handlers.DefaultCheckpointHandlerRegistry()
+    for args in ocp.args.StandardSave, ocp.args.StandardRestore:
+        handlers.add("arrays", args, arrays)
+    for args in ocp.args.JsonSave, ocp.args.JsonRestore:
+        handlers.add("history", args, notes)
     folder.mkdir(parents=True, exist_ok=True)
     # Orbax logs each draft that it removes, and a traceback for each error that it also raises.
     logging.getLogger("absl").setLevel(logging.CRITICAL)
     with ocp.CheckpointManager(
-        folder.resolve(), options=options, item_handlers=handlers
+        folder.resolve(), options=options, handler_registry=handlers
     ) as manager:
         yield Checkpoints(manager)
