@@ -19,6 +19,11 @@ class MaskedText(str):
         masked.spans = spans
         return masked
 
+    @classmethod
+    def of(cls, text: str) -> Self:
+        """With its own passages, or with none."""
+        return cls(text, getattr(text, "spans", ()))
+
     def __repr__(self) -> str:
         return f"MaskedText({str(self)!r}, {self.spans})"
 

@@ -104,9 +104,7 @@ def _make_validation(
     over_heads = losses.OVER_HEADS[prepared.config.deception.heads]
 
     def encode(part: list[Example]) -> tuple[Inputs, np.ndarray]:
-        texts = [
-            MaskedText(e.text, getattr(e.text, "spans", ())) if marking else e.text for e in part
-        ]
+        texts = [MaskedText.of(e.text) if marking else e.text for e in part]
         return model.encode(texts).inputs, model.numbers_of(part)
 
     encoded = list(in_chunks(encode, shares[hosts.index], lambda example: len(example.text)))

@@ -58,7 +58,7 @@ def _attention_scores(
         return {}
 
     def work(part: list[tuple[str, int]]) -> tuple[np.ndarray, np.ndarray]:
-        encoded = model.encode([MaskedText(text, getattr(text, "spans", ())) for text, _ in part])
+        encoded = model.encode([MaskedText.of(text) for text, _ in part])
         found = model.network.inspect(encoded.inputs, np.array([label for _, label in part]))
         parts = model.logit_parts(encoded, found.muted_logits)
         return found.mass, model.answers(parts, encoded).best

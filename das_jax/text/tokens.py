@@ -72,6 +72,12 @@ def ragged_range(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.repeat(starts - ends + lengths, lengths) + np.arange(ends[-1] if len(ends) else 0)
 
 
+def ragged_runs(bounds: np.ndarray, size: int) -> Iterator[slice]:
+    """Runs of neighbouring texts with about `size` tokens each."""
+    edges = np.flatnonzero(np.diff(bounds[:-1] // size)) + 1
+    return itertools.starmap(slice, itertools.pairwise([0, *edges.tolist(), len(bounds) - 1]))
+
+
 @dataclasses.dataclass(frozen=True)
 class Tokens:
     """The tokens of many texts, end to end. Text `i` has those in `bounds[i]:bounds[i + 1]`."""
@@ -125,8 +131,7 @@ class Tokens:
         self, work: Callable[[slice, "Tokens"], Result], size: int = 1 << 19
     ) -> Iterator[Result]:
         """What `work` gives for each run of texts with about `size` tokens, on several cores."""
-        edges = np.flatnonzero(np.diff(self.bounds[:-1] // size)) + 1
-        runs = itertools.starmap(slice, itertools.pairwise([0, *edges.tolist(), len(self)]))
+        runs = ragged_runs(self.bounds, size)
         return parallel.in_threads(lambda texts: work(texts, self.part(texts)), runs)
 
     def renumbered(self, texts: np.ndarray) -> "Tokens":

@@ -1,6 +1,5 @@
 """Texts as an epoch's shuffled, length-bucketed batches."""
 
-import itertools
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ from ml_collections import ConfigDict
 
 from das_jax.hosts import ALONE, Hosts
 from das_jax.text import batches
-from das_jax.text.tokens import ragged_range
+from das_jax.text.tokens import ragged_range, ragged_runs
 from das_jax.training.step import Batch
 
 # Compiling the step for one more shape takes about as long as training on this many tokens.
@@ -76,13 +75,13 @@ class Epochs:
         """Which tokens outlive this epoch's token dropout, and how many of each text's."""
         rng, bounds = np.random.default_rng([self._seed, epoch]), self._bounds
         kept, lengths = np.empty(bounds[-1], bool), np.empty(self.texts, np.int64)
-        edges = np.flatnonzero(np.diff(bounds[:-1] // _DRAWN_AT_ONCE)) + 1
-        for first, last in itertools.pairwise([0, *edges, self.texts]):
+        for texts in ragged_runs(bounds, _DRAWN_AT_ONCE):
+            first, last = texts.start, texts.stop
             own = bounds[first : last + 1] - bounds[first]
             drawn = rng.random(own[-1], np.float32) >= self._optim.token_dropout
             left, whole = np.diff(np.append(0, np.cumsum(drawn))[own]), np.diff(own)
             kept[bounds[first] : bounds[last]] = drawn | np.repeat(left == 0, whole)
-            lengths[first:last] = np.where(left, left, whole)
+            lengths[texts] = np.where(left, left, whole)
         return rng, kept, lengths
 
     def _slots(self, lengths: np.ndarray, order: np.ndarray) -> list[batches.Slot]:
