@@ -13,13 +13,15 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from das_jax import config as configs
-from das_jax import limits
+from das_jax.classifier import results
+from das_jax.classifier.model import Model
 from das_jax.data.corpus import make_corpus
 from das_jax.data.examples import Example
 from das_jax.data.rows import is_blank
-from das_jax.errors import UserError
-from das_jax.inference import folder, results
-from das_jax.inference.model import Model
+from das_jax.inference import folder
+from das_jax.support import limits
+from das_jax.support.errors import UserError
+from das_jax.support.store import TEMPORARY
 
 _DRAWN = 50
 
@@ -70,8 +72,8 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Iterable[Any], y: Iterable[Any]) -> Self:
         """Trains on the texts that have a label; a tenth of them also calibrates the model."""
         from das_jax.audit.faithfulness import with_best_highlight
-        from das_jax.fitting.fit import fit
-        from das_jax.fitting.prepare import prepare
+        from das_jax.classifier.fit import fit
+        from das_jax.classifier.prepare import prepare
 
         config, texts, labels = configs.load(self.config), _texts(X), _column(y, "y")
         if len(texts) != len(labels):
@@ -87,7 +89,7 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
         corpus = make_corpus("y", {"train": examples}, config.seed)
         given = getattr(y, "dtype", None)
         dtype = given if isinstance(given, np.dtype) and given.kind in "biuf" else None
-        model = fit(corpus, prepare(corpus, config)).model
+        model = fit(corpus, prepare(corpus, config, TEMPORARY, folder.load_reference(config))).model
         return self._use(with_best_highlight(model, corpus.valid.texts)[0], dtype)
 
     def predict(self, X: Iterable[Any]) -> np.ndarray:

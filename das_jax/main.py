@@ -12,7 +12,7 @@ from absl import flags
 
 from das_jax import __version__
 from das_jax import config as configs
-from das_jax.errors import UserError, did_you_mean, reported
+from das_jax.support.errors import UserError, did_you_mean, reported
 
 
 class Flag(NamedTuple):
@@ -199,8 +199,8 @@ def main(arguments: list[str]) -> None:
 
     # Each command imports what it needs, and no more.
     if command == "train":
-        from das_jax import hosts
-        from das_jax.run import train
+        from das_jax.cli.train import train
+        from das_jax.training import hosts
 
         joined = hosts.join(*map(options.get, ("coordinator", "processes", "process_id")))
         name = Path(preset or config.data.path).stem or "run"
@@ -210,7 +210,7 @@ def main(arguments: list[str]) -> None:
 
         serve(**options)
     else:
-        from das_jax import commands
+        from das_jax.cli import commands
 
         model = [options.pop("model")] if "model" in options else []
         getattr(commands, command)(config, *model, **options)

@@ -12,11 +12,13 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-from das_jax import __version__, files, limits, runtime
-from das_jax.errors import UserError
-from das_jax.inference import folder, results
-from das_jax.inference.model import Model
+from das_jax import __version__
+from das_jax.classifier import results
+from das_jax.classifier.model import Model
+from das_jax.inference import folder
 from das_jax.reports import cards, render
+from das_jax.support import files, limits, process
+from das_jax.support.errors import UserError
 
 Label = str | int | float | bool
 
@@ -136,7 +138,7 @@ def make_app(model: Model, hosts: list[str] | None = None) -> FastAPI:
 
 
 def serve(model: str, port: int = 8000, host: str = "127.0.0.1") -> None:
-    runtime.keep_freed_memory()
+    process.keep_freed_memory()
     loaded = folder.load(model)
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]

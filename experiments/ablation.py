@@ -9,7 +9,7 @@ from typing import Any
 
 from das_jax import config as configs
 from das_jax.data.corpus import Corpus
-from das_jax.errors import reported
+from das_jax.support.errors import reported
 from experiments import cells, scoring, splits, sweep
 from experiments.tables import Table
 

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from das_jax.errors import reported
+from das_jax.support.errors import reported
 from experiments import jobs, speed, splits, sweep
 from experiments.stress import kills
 from experiments.tables import Table

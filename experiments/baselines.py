@@ -12,9 +12,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from das_jax import metrics
+from das_jax.classifier import metrics
+from das_jax.classifier.prepare import make_tokenizer
 from das_jax.data.corpus import Corpus
-from das_jax.fitting.prepare import make_tokenizer
 from das_jax.text.vocabulary import word_counts
 
 

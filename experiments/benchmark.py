@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from das_jax.data.corpus import Corpus
-from das_jax.errors import reported
+from das_jax.support.errors import reported
 from experiments import accuracy, scaling, speed, splits, standings, sweep
 from experiments.deception import speed as gender_speed
 from experiments.tables import Table

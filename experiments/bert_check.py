@@ -9,7 +9,7 @@ import sys
 import jax
 import numpy as np
 
-from das_jax.inference import pretrained
+from das_jax import pretrained
 from das_jax.text import batches
 from das_jax.text.tokens import Tokenizer
 

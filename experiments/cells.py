@@ -10,14 +10,14 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from das_jax import config as configs
-from das_jax import files
+from das_jax.classifier import evaluation, results
+from das_jax.classifier.fit import fit
+from das_jax.classifier.prepare import prepare
 from das_jax.data.corpus import Corpus
-from das_jax.data.sequences import Pairs
-from das_jax.fitting.fit import fit
-from das_jax.fitting.prepare import prepare
 from das_jax.inference import folder as model_folder
-from das_jax.inference import results, scoring
-from das_jax.store import Store
+from das_jax.seq2seq.pairs import Pairs
+from das_jax.support import files
+from das_jax.support.store import Store
 from das_jax.training.selection import best_epoch
 from experiments import baselines, splits, sweep
 
@@ -54,7 +54,9 @@ def described(overrides: Mapping[str, Any]) -> str:
 def train(corpus: Corpus, config: ConfigDict, folder: Path) -> dict[str, Any]:
     """Leaves model/ in the folder. Gives the test labels by the model, and by each part alone."""
     start = time.perf_counter()
-    model, history, valid, _ = fit(corpus, prepare(corpus, config, store(folder)), folder)
+    model, history, valid, _ = fit(
+        corpus, prepare(corpus, config, store(folder), model_folder.load_reference(config)), folder
+    )
     seconds = time.perf_counter() - start
 
     def answer(texts: list[str]) -> list[list[str]]:
@@ -70,7 +72,7 @@ def train(corpus: Corpus, config: ConfigDict, folder: Path) -> dict[str, Any]:
         "predictions": whole,
         "network": network,
         "term": term,
-        "valid_macro_f1": scoring.evaluate(model, corpus.valid, valid)["macro_f1"],
+        "valid_macro_f1": evaluation.evaluate(model, corpus.valid, valid)["macro_f1"],
         "history": history,
         "epoch": best_epoch(history, config.optim.keep),
         "seconds": seconds,

@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 
 from das_jax import config as configs
-from das_jax.errors import UserError, reported
+from das_jax.support.errors import UserError, reported
 from experiments import cells, splits, sweep
 from experiments.tables import Spread, Table
 

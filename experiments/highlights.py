@@ -4,7 +4,7 @@ import jinja2
 import numpy as np
 
 from das_jax import reports
-from das_jax.inference.model import Explained
+from das_jax.classifier.model import Explained
 
 Shaded = list[tuple[str, int]]  # A whole text, as runs of one level each.
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from das_jax import parallel
+from das_jax.support import parallel
 
 PRODUCT = (sys.executable, "-m", "das_jax.main")
 PEER = (sys.executable, "-m", "experiments.peers")

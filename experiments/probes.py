@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from das_jax import limits
+from das_jax.support import limits
 from experiments import jobs
 from experiments.peers import Rows
 
@@ -82,7 +82,7 @@ def stepper(model: Any, task: Any, prepared: Any) -> Callable[[Iterable[Any]], N
     """Takes the product's training step on each batch, and waits for the last."""
     import jax
 
-    from das_jax.fitting import fit
+    from das_jax.classifier import fit
     from das_jax.training import step
 
     optimiser = step.make_optimiser(prepared.config.optim, task.steps_per_epoch, {})
@@ -106,10 +106,10 @@ def device_kind() -> str:
 
 def jax_training(source: str, _: str, precision: str) -> float:
     from das_jax import config as configs
+    from das_jax.classifier import fit
+    from das_jax.classifier.prepare import prepare
     from das_jax.data.corpus import Corpus
     from das_jax.data.examples import Example, Examples
-    from das_jax.fitting import fit
-    from das_jax.fitting.prepare import prepare
 
     examples = Examples.of(list(map(Example, *Rows.read(Path(source)))))
     corpus = Corpus(source, examples, examples[:0], examples[:0])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from das_jax import metrics
+from das_jax.classifier import metrics
 from das_jax.data.examples import Example
 from experiments.tables import Interval, Spread
 

@@ -14,8 +14,8 @@ from das_jax.data.columns import find_columns
 from das_jax.data.corpus import Corpus, load_corpus, make_corpus
 from das_jax.data.examples import Example, Examples, read_examples
 from das_jax.data.rows import Hints
-from das_jax.data.sequences import Pairs
-from das_jax.errors import UserError
+from das_jax.seq2seq.pairs import Pairs
+from das_jax.support.errors import UserError
 
 FOLDS = 5
 

@@ -12,17 +12,16 @@ from typing import Any, NamedTuple
 
 import filelock
 
-from das_jax import files
-from das_jax.errors import UserError
+from das_jax.support import files
+from das_jax.support.errors import UserError
 
 _ROOT = Path(__file__).parent.parent
 # The code that can change a result. Pages, tables, plots and the command line cannot.
 _DECIDING = (
-    *(f"das_jax/{part}/*.py" for part in ("data", "text", "keywords", "models")),
-    *(f"das_jax/{part}/*.py" for part in ("training", "inference", "fitting")),
-    *(f"das_jax/{name}.py" for name in ("fields", "config", "losses", "metrics", "store")),
+    *(f"das_jax/{part}/**/*.py" for part in ("config", "data", "text", "keywords", "models")),
+    *(f"das_jax/{part}/**/*.py" for part in ("pretrained", "training", "classifier", "seq2seq")),
     *(f"experiments/{name}.py" for name in ("cells", "baselines", "splits", "probes", "peers/*")),
-    "experiments/deception/runs.py",
+    *("das_jax/support/store.py", "experiments/deception/runs.py"),
 )
 
 

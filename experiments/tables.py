@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from das_jax import files
 from das_jax.data import writers
+from das_jax.support import files
 
 _LATEX = {
     "\\": r"\textbackslash{}",

@@ -14,7 +14,7 @@ import pytest
 from hypothesis import settings
 
 from das_jax import config as configs
-from das_jax import run
+from das_jax.cli import train
 from das_jax.data import demo
 from das_jax.inference import folder
 
@@ -115,7 +115,7 @@ def trained(tmp_path_factory, private_cache):
     rows += [{"text": "Zebediah 欧阳锋 13912345678 stole a wallet", "label": "theft 盗窃"}] * 5
     rows += [{"text": f"{HOSTILE} on day {day}", "label": "<b>odd</b>"} for day in range(20)]
     data = write_rows(root / "rows.csv", rows)
-    return run.train(configs.load(TINY | {"data.path": data, "optim.epochs": 4}), root / "run")
+    return train.train(configs.load(TINY | {"data.path": data, "optim.epochs": 4}), root / "run")
 
 
 @pytest.fixture(scope="session")

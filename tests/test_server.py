@@ -2,8 +2,9 @@ import httpx
 import pytest
 from conftest import HOSTILE, demo_rows, read_jsonl, write_rows
 
-from das_jax import DASClassifier, limits, main
-from das_jax.errors import UserError
+from das_jax import DASClassifier, main
+from das_jax.support import limits
+from das_jax.support.errors import UserError
 from experiments import jobs
 from experiments.stress import clients
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from das_jax.inference import results
-from das_jax.inference.model import Encoded, Explained, Model
+from das_jax.classifier import results
+from das_jax.classifier.model import Encoded, Explained, Model
 from das_jax.models.encoders import TOKEN_COST
 from das_jax.text.tokens import Tokens
 

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from das_jax import metrics
 from das_jax.audit import HIGHLIGHTS, measures
 from das_jax.audit.deletion import Subject, affordable
 from das_jax.audit.measures import Curves, estimate
-from das_jax.inference.model import Model
-from das_jax.inference.results import Record
+from das_jax.classifier import metrics
+from das_jax.classifier.model import Model
+from das_jax.classifier.results import Record
 
 LEAST_TEXTS = 10
 # The least share of the best ranking's lead over chance that earns each verdict.

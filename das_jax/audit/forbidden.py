@@ -11,9 +11,9 @@ from das_jax.audit import HIGHLIGHTS
 from das_jax.audit.deletion import affordable, shares
 from das_jax.audit.faithfulness import LEAST_TEXTS
 from das_jax.audit.measures import estimate
-from das_jax.inference import results
-from das_jax.inference.model import Answers, Explained, Model
-from das_jax.inference.results import Record
+from das_jax.classifier import results
+from das_jax.classifier.model import Answers, Explained, Model
+from das_jax.classifier.results import Record
 from das_jax.text import phrases
 from das_jax.text.phrases import Passages
 from das_jax.text.vocabulary import document_counts

@@ -6,10 +6,10 @@ import numpy as np
 
 from das_jax.audit import HIGHLIGHTS, faithfulness, forbidden, measures, rankings, words
 from das_jax.audit.deletion import Subject, affordable
+from das_jax.classifier.model import Model
+from das_jax.classifier.results import Record
 from das_jax.data.examples import Example
-from das_jax.errors import UserError
-from das_jax.inference.model import Model
-from das_jax.inference.results import Record
+from das_jax.support.errors import UserError
 from das_jax.text.phrases import Passages
 
 _TEXTS, _BUDGET = 1000, 300_000

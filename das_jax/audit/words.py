@@ -7,7 +7,7 @@ import numpy as np
 
 from das_jax.audit import HIGHLIGHTS
 from das_jax.audit.deletion import Subject, shares
-from das_jax.inference.results import Record
+from das_jax.classifier.results import Record
 
 _TRIED = 8  # Words of each text that are deleted. The others count as having no effect.
 _LEAST_TEXTS, _LEAST_EFFECT = 3, 0.02

@@ -5,10 +5,10 @@ import statistics
 from collections.abc import Iterable
 from typing import Any
 
-from das_jax import limits
 from das_jax.data.rows import LABEL_NAMES, TEXT_NAMES, MaskedText, Row, is_blank, plain
 from das_jax.data.tables import Table
-from das_jax.errors import UserError, listing
+from das_jax.support import limits
+from das_jax.support.errors import UserError, listing
 
 # Published layouts, known by their column names: (text columns, label column).
 _LAYOUTS = (

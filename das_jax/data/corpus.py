@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from das_jax import files, limits, parallel
+from das_jax.config.fields import SEQUENCE_SOURCES
 from das_jax.data import demo, layout, masks, published, splits, spool, tables
 from das_jax.data.columns import Columns, find_columns
 from das_jax.data.examples import (
@@ -23,9 +23,9 @@ from das_jax.data.examples import (
     sorted_labels,
 )
 from das_jax.data.rows import Hints, Row
-from das_jax.errors import UserError, listing
-from das_jax.fields import SEQUENCE_SOURCES
-from das_jax.store import TEMPORARY, Entry, Store
+from das_jax.support import files, limits, parallel
+from das_jax.support.errors import UserError, listing
+from das_jax.support.store import TEMPORARY, Entry, Store
 
 _HELD_OUT_SHARE = 0.1
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from das_jax.data import published
-from das_jax.errors import UserError, listing
+from das_jax.support.errors import UserError, listing
 
 SPLIT_NAMES = {"train": "train|training", "valid": "valid|validation|val|dev", "test": "test"}
 

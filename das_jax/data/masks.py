@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from das_jax import files
 from das_jax.data.columns import Columns, cell
 from das_jax.data.rows import Row, Spans, is_blank, plain
 from das_jax.data.tables import Table
-from das_jax.errors import UserError, listing
+from das_jax.support import files
+from das_jax.support.errors import UserError, listing
 
 
 def spans_in(row: Row, name: str, length: int) -> Spans:

@@ -8,8 +8,8 @@ import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from das_jax import files
-from das_jax.errors import UserError
+from das_jax.support import files
+from das_jax.support.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 import msgspec
 import numpy as np
 
-from das_jax import parallel
 from das_jax.data.examples import Example, Examples, Label, text_keys
 from das_jax.data.rows import MaskedText, Spans
-from das_jax.store import Entry
+from das_jax.support import parallel
+from das_jax.support.store import Entry
 
 # As bytes, since a Python string or a file's name may hold what is no Unicode.
 _DECODER = msgspec.msgpack.Decoder(tuple[bytes, bytes, Spans, Spans | None])

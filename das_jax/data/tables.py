@@ -5,10 +5,10 @@ import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from das_jax import files
-from das_jax.data import delimited, records, workbooks
+from das_jax.data.formats import delimited, records, workbooks
 from das_jax.data.rows import Hints, Row
-from das_jax.errors import UserError
+from das_jax.support import files
+from das_jax.support.errors import UserError
 
 Reader = Callable[[Path, Hints], Iterator[Row]]
 

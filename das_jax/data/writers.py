@@ -10,8 +10,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from das_jax import files
-from das_jax.errors import UserError
+from das_jax.support import files
+from das_jax.support.errors import UserError
 
 Records = Iterable[dict[str, Any]]
 # A record with every name, and under each the longest value to come. Only formats that need their

@@ -1,1 +1,1 @@
-"""A trained model: its answers, their calibration and explanation, and its folder."""
+"""Stored models: the model folder, and migrations from its earlier formats."""

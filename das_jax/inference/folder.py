@@ -10,15 +10,16 @@ from typing import Any, TypeVar
 import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
-from ml_collections import FrozenConfigDict
+from ml_collections import ConfigDict, FrozenConfigDict
 
-from das_jax import __version__, files
+from das_jax import __version__
+from das_jax.classifier.calibration import Calibration
+from das_jax.classifier.model import Cases, Model
+from das_jax.classifier.ngrams.term import NgramTerm
 from das_jax.data.columns import Columns
-from das_jax.errors import UserError
-from das_jax.inference.calibration import Calibration
-from das_jax.inference.model import Cases, Model
-from das_jax.inference.ngram_term import NgramTerm
-from das_jax.inference.translator import Translator
+from das_jax.seq2seq.translator import Translator
+from das_jax.support import files
+from das_jax.support.errors import UserError
 from das_jax.text.impermissible import Impermissible
 from das_jax.text.ngrams import NgramIndex
 from das_jax.text.tokens import Tokenizer
@@ -98,6 +99,10 @@ def locate(path: str | Path) -> Path:
 
 def load(path: str | Path) -> Model:
     return _read(path, _classifier)
+
+
+def load_reference(config: ConfigDict) -> Model | None:
+    return load(config.deception.reference) if config.deception.reference else None
 
 
 def load_translator(path: str | Path) -> Translator:

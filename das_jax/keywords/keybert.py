@@ -13,11 +13,11 @@ import numpy as np
 import scipy.sparse
 
 from das_jax import config as configs
-from das_jax import runtime
-from das_jax.errors import UserError
-from das_jax.inference import pretrained
+from das_jax import pretrained
 from das_jax.keywords import Source, lists
 from das_jax.keywords.votes import candidates, votes
+from das_jax.support import process
+from das_jax.support.errors import UserError
 from das_jax.text.tokens import normalise
 from das_jax.text.vocabulary import word_counts
 from das_jax.training import loop
@@ -32,7 +32,7 @@ _STEPS, _PAIRS = 300, 64
 
 
 def score(source: Source) -> scipy.sparse.csr_array:
-    runtime.use_compilation_cache()
+    process.use_compilation_cache()
     tokens, options = source.tokens, source.config.keywords
     labels = list(source.examples.counts())
     listed = lists.read_keywords(options.known, labels) if options.known else []

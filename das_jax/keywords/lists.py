@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from das_jax import files
 from das_jax.data import tables, writers
 from das_jax.data.columns import cell
 from das_jax.data.examples import label_key
 from das_jax.data.rows import Hints, is_blank, plain
-from das_jax.errors import UserError, did_you_mean, listing
 from das_jax.keywords import Keyword
+from das_jax.support import files
+from das_jax.support.errors import UserError, did_you_mean, listing
 
 _DICTIONARY_LINE = re.compile(r"(.+?)(?:\s+(\d+))?(?:\s+[a-z]+)?")  # Word, frequency, tag.
 # In quotes, as a spreadsheet saves a cell with a comma, or up to a separator. 1,000 is one entry.

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from ml_collections import FrozenConfigDict
 
 from das_jax.models.layers import masked_softmax
-from das_jax.models.scores import Score
+from das_jax.models.score_functions import Score
 
 LABELWISE = ("labelwise", "das")
 

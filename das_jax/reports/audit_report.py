@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from das_jax.inference.model import Model
+from das_jax.classifier.model import Model
 from das_jax.reports import cards, plots, render
 
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from das_jax.inference import results
-from das_jax.inference.model import Model
+from das_jax.classifier import results
+from das_jax.classifier.model import Model
 from das_jax.reports import render
 
 # A token's shade is the number of these shares of the text's largest weight that it reaches.

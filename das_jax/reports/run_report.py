@@ -8,13 +8,13 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from das_jax import config as configs
-from das_jax import metrics
+from das_jax.classifier import metrics
+from das_jax.classifier.evaluation import Judged
+from das_jax.classifier.fit import Fitted
+from das_jax.classifier.model import Model
 from das_jax.data.checks import Finding
 from das_jax.data.corpus import Corpus
 from das_jax.data.examples import Example, Examples, Label
-from das_jax.fitting.fit import Fitted
-from das_jax.inference.model import Model
-from das_jax.inference.scoring import Judged
 from das_jax.reports import cards, plots, render
 from das_jax.training.selection import best_epoch
 

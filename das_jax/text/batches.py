@@ -1,13 +1,15 @@
 """Length buckets: texts of like length are padded together, in a few fixed shapes."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from das_jax import limits
+from das_jax.support import limits
 from das_jax.text.tokens import ragged_range
 
+_BATCH_TOKENS = 4096
+_BATCH_WORD_PIECES = 512  # BERT fills the cores with fewer, and padding costs it far more.
 _SHORT = (8, 16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768)
 # A character can make several word pieces, so the longest bucket is well above the longest text.
 LENGTHS = np.array([*_SHORT, *2 ** np.arange(10, limits.TEXT_CHARACTERS.bit_length() + 6)])
@@ -94,3 +96,24 @@ def positions(bounds: np.ndarray, slot: Slot) -> tuple[np.ndarray, np.ndarray]:
 
 def padded(values: np.ndarray) -> np.ndarray:
     return np.concatenate([values, np.zeros((1, *values.shape[1:]), values.dtype)])
+
+
+class Padded(NamedTuple):
+    pieces: Any
+    mask: Any
+    marked: Any
+
+
+def batched(inputs: Inputs) -> Iterator[tuple[Slot, np.ndarray, Padded]]:
+    """Each batch's texts, their places among all positions, and what the network reads."""
+    pieces, lengths = padded(inputs.pieces), np.diff(inputs.bounds)
+    marked = None if inputs.marked is None else padded(inputs.marked)
+    size = _BATCH_TOKENS if inputs.homes is None else _BATCH_WORD_PIECES
+    most = 1 if len(lengths) == 1 else size  # A lone text should not wait for padding.
+    for slot in plan(lengths, np.arange(len(lengths)), LENGTHS, most, size):
+        at, mask = positions(inputs.bounds, slot)
+        yield (
+            slot,
+            at,
+            Padded(pieces.take(at, axis=0), mask, None if marked is None else marked[at]),
+        )

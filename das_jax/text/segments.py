@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from das_jax import parallel
 from das_jax.data import spool
 from das_jax.data.examples import Example, Examples
-from das_jax.store import Entry, Store
+from das_jax.support import parallel
+from das_jax.support.store import Entry, Store
 from das_jax.text import phrases
 from das_jax.text.impermissible import Impermissible
 from das_jax.text.tokens import Tokenizer, Tokens

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 import regex
 
-from das_jax import parallel
+from das_jax.support import parallel
 
 Result = TypeVar("Result")
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from das_jax import files
-from das_jax.errors import UserError
+from das_jax.support import files
+from das_jax.support.errors import UserError
 from das_jax.text.tokens import Tokens, normalise
 from das_jax.text.vocabulary import Vocabulary, membership, word_counts
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from das_jax.parallel import runs
+from das_jax.support.parallel import runs
 from das_jax.text.batches import Inputs
 from das_jax.text.tokens import Tokens
 

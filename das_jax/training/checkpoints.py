@@ -13,7 +13,7 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from das_jax.errors import UserError
+from das_jax.support.errors import UserError
 
 Notes = dict[str, Any]  # JSON.
 

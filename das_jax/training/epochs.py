@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
-from das_jax.hosts import ALONE, Hosts
 from das_jax.text import batches
 from das_jax.text.tokens import ragged_range, ragged_runs
+from das_jax.training.hosts import ALONE, Hosts
 from das_jax.training.step import Batch
 
 # Compiling the step for one more shape takes about as long as training on this many tokens.

@@ -10,9 +10,9 @@ from typing import Any
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from das_jax.errors import Stopped, handling
-from das_jax.hosts import Hosts
+from das_jax.support.errors import Stopped, handling
 from das_jax.training import devices
+from das_jax.training.hosts import Hosts
 from das_jax.training.selection import History, contenders
 from das_jax.training.step import Params, State
 

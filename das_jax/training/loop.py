@@ -10,9 +10,9 @@ from pathlib import Path
 import jax
 from ml_collections import ConfigDict
 
-from das_jax import parallel
-from das_jax.errors import UserError
-from das_jax.hosts import ALONE, Hosts
+from das_jax.support import parallel
+from das_jax.support.errors import UserError
+from das_jax.training.hosts import ALONE, Hosts
 from das_jax.training.journal import Journal, Progress
 from das_jax.training.selection import History, best_epoch, contenders
 from das_jax.training.step import (

@@ -5,7 +5,7 @@ python -m experiments.audit rankings --data=FOLDER --sets legal movies
 python -m experiments.audit speed --data=FOLDER --sets legal
 """
 
-from das_jax.errors import reported
+from das_jax.support.errors import reported
 from experiments import splits, sweep
 from experiments.audit import comparison, speed, subjects, verdicts
 from experiments.deception import study

@@ -12,9 +12,10 @@ import numpy as np
 from das_jax import config as configs
 from das_jax.audit import faithfulness, measures, rankings
 from das_jax.audit.deletion import Subject, affordable
+from das_jax.classifier import calibration
+from das_jax.classifier.model import Model
 from das_jax.data.corpus import Corpus
-from das_jax.inference import calibration, folder
-from das_jax.inference.model import Model
+from das_jax.inference import folder
 from das_jax.text.phrases import Passages
 from experiments import cells, splits, sweep
 from experiments.tables import Table

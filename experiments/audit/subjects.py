@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from das_jax import config as configs
-from das_jax import files
+from das_jax.classifier.model import Model
 from das_jax.data.corpus import Corpus
 from das_jax.data.examples import Example, Examples
-from das_jax.inference.model import Model
+from das_jax.support import files
 from experiments import cells, splits, sweep
 from experiments.deception import settings
 from experiments.deception.study import Study

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from das_jax.errors import reported
+from das_jax.support.errors import reported
 from experiments import scoring, sweep
 from experiments.das import cases, claims, curves, score_tables, settings
 from experiments.das.settings import AS, ATT, DAS, MAIN, WITHOUT_WB, with_share, with_size

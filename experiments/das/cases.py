@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from das_jax import files
 from das_jax.data.examples import Example
+from das_jax.support import files
 from experiments import highlights, splits
 from experiments.das.settings import AS, DAS
 from experiments.das.study import Study

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from das_jax.inference import results
-from das_jax.inference.model import Model
+from das_jax.classifier import results
+from das_jax.classifier.model import Model
 from das_jax.text.tokens import Tokenizer
 from das_jax.text.vocabulary import word_counts
 from experiments.das import settings

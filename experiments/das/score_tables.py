@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from das_jax.audit.measures import average_precision
+from das_jax.classifier import results
 from das_jax.data import checks
-from das_jax.inference import results
 from das_jax.text.phrases import Passages
 from das_jax.text.tokens import Tokenizer
 from experiments import scoring, splits

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from das_jax import config as configs
+from das_jax.classifier.model import Model
 from das_jax.data import splits as product_splits
 from das_jax.data.corpus import Corpus
 from das_jax.inference import folder
-from das_jax.inference.model import Model
 from experiments import cells, scoring, splits, sweep
 from experiments.das import settings
 

@@ -4,7 +4,7 @@ python -m experiments.deception classification --data=FOLDER
 python -m experiments.deception sequences figures --sets flip copy reverse
 """
 
-from das_jax.errors import UserError, reported
+from das_jax.support.errors import UserError, reported
 from experiments import sweep
 from experiments.deception import figures, score_tables, settings
 from experiments.deception.settings import BILSTM, VECTORS

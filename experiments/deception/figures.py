@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from das_jax.data.sequences import Pair, Pairs, tokens_of
 from das_jax.inference import folder
+from das_jax.seq2seq.pairs import Pair, Pairs, tokens_of
 from experiments.deception.settings import GRU, HONEST, STRONG, VECTORS, WEAK
 from experiments.deception.study import Study
 

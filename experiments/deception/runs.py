@@ -8,13 +8,13 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from das_jax import config as configs
+from das_jax.classifier import evaluation
+from das_jax.classifier.fit import fit
+from das_jax.classifier.prepare import prepare
 from das_jax.data.corpus import Corpus
-from das_jax.data.sequences import Pairs
-from das_jax.fitting import translation
-from das_jax.fitting.fit import fit
-from das_jax.fitting.prepare import prepare
 from das_jax.inference import folder as model_folder
-from das_jax.inference import scoring
+from das_jax.seq2seq.fit import fit as fit_translator
+from das_jax.seq2seq.pairs import Pairs
 from das_jax.training.selection import fell_short
 from experiments import cells
 
@@ -26,10 +26,14 @@ def classifier(
     if reference:
         config = configs.load(config, {"deception.reference": reference()})
     start = time.perf_counter()
-    model, history, _, _ = fit(corpus, prepare(corpus, config, cells.store(folder)), folder)
+    model, history, _, _ = fit(
+        corpus,
+        prepare(corpus, config, cells.store(folder), model_folder.load_reference(config)),
+        folder,
+    )
     seconds = time.perf_counter() - start
     model_folder.save(model, cells.cleared(folder))
-    return scoring.evaluate(model, corpus.test) | {
+    return evaluation.evaluate(model, corpus.test) | {
         "history": history,
         "fell_short": fell_short(history, config.optim.keep),
         "seconds": seconds,
@@ -38,7 +42,7 @@ def classifier(
 
 def translator(pairs: Pairs, config: ConfigDict, folder: Path) -> dict[str, Any]:
     start = time.perf_counter()
-    model, history = translation.fit(pairs, config, folder)
+    model, history = fit_translator(pairs, config, folder)
     seconds = time.perf_counter() - start
     model_folder.save_translator(model, cells.cleared(folder))
     return model.evaluate(pairs.test) | {"history": history, "seconds": seconds}

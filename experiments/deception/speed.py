@@ -12,9 +12,9 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from das_jax import config as configs
+from das_jax.classifier import fit
+from das_jax.classifier.prepare import prepare
 from das_jax.data.corpus import Corpus, load_corpus
-from das_jax.fitting import fit
-from das_jax.fitting.prepare import prepare
 from experiments import cells, probes, sweep
 from experiments.deception.settings import BILSTM, MODELS, VECTORS
 from experiments.tables import Table

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from das_jax import config as configs
 from das_jax.data.corpus import Corpus, load_corpus
-from das_jax.data.sequences import Pairs, load_pairs
+from das_jax.seq2seq.pairs import Pairs, load_pairs
 from experiments import cells, sweep
 from experiments.deception import runs, settings
 from experiments.deception.settings import BERT, GRU, HONEST

@@ -50,7 +50,7 @@ class Job:
 
     def improved(self, predicted: Sequence[Any]) -> bool:
         """Prints the validation score as the product does, and says if it is the best so far."""
-        from das_jax.metrics import classification_scores
+        from das_jax.classifier.metrics import classification_scores
 
         score = classification_scores(self.valid.labels, predicted, {})["macro_f1"]
         print(f"valid macro_f1 {score:.4f}", flush=True)

@@ -12,9 +12,10 @@ import torch
 from torch import nn
 
 from das_jax import config as configs
-from das_jax import keywords, runtime
+from das_jax import keywords
 from das_jax.data.examples import Example
 from das_jax.keywords import signal
+from das_jax.support import process
 from das_jax.text import vectors
 from das_jax.text.tokens import Tokenizer
 from das_jax.text.vocabulary import Vocabulary, build_vocabulary
@@ -74,7 +75,7 @@ def _ids(vocabulary: Vocabulary, texts: list[str]) -> list[np.ndarray]:
 
 class Trainer:
     def __init__(self, rows: Rows, buckets: bool, bfloat16: bool, rate: float) -> None:
-        runtime.keep_freed_memory()  # As the product does; page faults took half of each step.
+        process.keep_freed_memory()  # As the product does; page faults took half of each step.
         tokens = Tokenizer()(rows.texts)
         self.buckets, self.bfloat16 = buckets, bfloat16
         self.longest = 512 if tokens.lengths.mean() > 64 else 64

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from das_jax import runtime
+from das_jax.support import process
 
 torch.set_flush_denormal(True)  # As XLA does.
 
@@ -29,7 +29,7 @@ class Network(nn.Module):
 
 class Trainer:
     def __init__(self, words: int, width: int, hidden: int) -> None:
-        runtime.keep_freed_memory()  # As the product does.
+        process.keep_freed_memory()  # As the product does.
         self.network = Network(words, width, hidden)
         self.optimiser = torch.optim.Adam(self.network.parameters(), fused=True)
 

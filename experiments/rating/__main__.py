@@ -10,8 +10,8 @@ Raters get study/rate.html and nothing else: study/key.json says which method is
 import argparse
 from pathlib import Path
 
-from das_jax.errors import UserError, reported
 from das_jax.inference import folder
+from das_jax.support.errors import UserError, reported
 from experiments import splits
 from experiments.rating import choice, questions, study
 

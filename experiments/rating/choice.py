@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.stats import binomtest
 
+from das_jax.classifier.model import Model
 from das_jax.data.examples import Example
-from das_jax.errors import UserError
-from das_jax.inference.model import Model
+from das_jax.support.errors import UserError
 from experiments import highlights
 from experiments.rating import study
 from experiments.tables import Table

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from das_jax.classifier.model import Model
 from das_jax.data.examples import Example
-from das_jax.inference.model import Model
 from experiments import highlights
 from experiments.rating import study
 from experiments.tables import Table

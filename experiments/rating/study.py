@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from das_jax import files
 from das_jax.data.rows import plain
-from das_jax.errors import UserError
+from das_jax.support import files
+from das_jax.support.errors import UserError
 from experiments import highlights
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from das_jax import config as configs
 from das_jax.data.corpus import load_corpus
-from das_jax.errors import reported
+from das_jax.support.errors import reported
 from experiments import sweep
 from experiments.stress import clients, kills, rows
 from experiments.tables import Table

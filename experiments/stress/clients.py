@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import psutil
 
-from das_jax import DASClassifier, limits
+from das_jax import DASClassifier
+from das_jax.support import limits
 from experiments import jobs
 
 _BAD_SHARE = 0.1

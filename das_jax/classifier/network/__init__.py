@@ -1,0 +1,1 @@
+"""The attention network as a term of the score."""

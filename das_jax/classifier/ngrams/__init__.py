@@ -1,0 +1,1 @@
+"""The linear n-gram term of the score."""

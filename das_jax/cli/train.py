@@ -1,0 +1,211 @@
+"""`das-jax train`: from a config to a finished run folder."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from das_jax import config as configs
+from das_jax.classifier.prepare import Prepared, prepare
+from das_jax.config.fields import SEQUENCE_SOURCES
+from das_jax.data import checks
+from das_jax.data.corpus import Corpus, load_corpus
+from das_jax.seq2seq.pairs import load_pairs
+from das_jax.support import files
+from das_jax.support.store import Store
+from das_jax.text.impermissible import Impermissible
+from das_jax.text.segments import segment
+from das_jax.training import run_folder
+from das_jax.training.hosts import ALONE, Hosts
+from das_jax.training.selection import fell_short
+
+if TYPE_CHECKING:
+    from das_jax.classifier.fit import Fitted
+
+Say = Callable[[str], Any]
+Scores = dict[str, Any]  # By split.
+
+
+def train(
+    config: ConfigDict,
+    path: Path | None,
+    name: str = "run",
+    say: Say = print,
+    store: Path | None = None,
+    hosts: Hosts = ALONE,
+) -> Path:
+    """Trains in the folder `path`, or in one under runs/ that is called after `name`.
+
+    What is prepared stays in the folder `store` for other runs; without one, until this run ends.
+    """
+    with hosts.together(), run_folder.RunFolder(path, name, hosts) as held:
+        if config.data.source in SEQUENCE_SOURCES:
+            return _train_sequences(config, held, say, hosts)
+        kept = held.store(store)
+
+        def read() -> tuple[Corpus, Prepared]:
+            corpus = load_corpus(config, kept)
+            return corpus, prepare(corpus, config, kept, _reference(config))
+
+        corpus, prepared = hosts.in_turn(read)
+        path = held.begin(prepared.config, prepared.fingerprint)
+        if hosts.leads:
+            _lead(corpus, prepared, path, kept, say, hosts)
+        else:
+            from das_jax.classifier.fit import assist
+
+            assist(corpus, prepared, path, hosts)
+            if with_all_words := _with_all_words(corpus, prepared, path, kept, hosts):
+                assist(corpus, *with_all_words, hosts)
+    return path
+
+
+def _reference(config: ConfigDict) -> Any:
+    from das_jax.inference import folder
+
+    return folder.load_reference(config)
+
+
+def _lead(
+    corpus: Corpus, prepared: Prepared, path: Path, store: Store, say: Say, hosts: Hosts
+) -> None:
+    # After the input is known to be good, so that a mistake in it is answered at once.
+    from das_jax.audit.faithfulness import with_best_highlight
+    from das_jax.classifier.fit import fit
+    from das_jax.inference import folder
+    from das_jax.reports.run_report import run_report
+
+    statistics, findings = _look_at(corpus, prepared)
+    _say_data(corpus, statistics, findings, say)
+    listed = [finding._asdict() for finding in findings]
+    data = {**statistics, "generated": corpus.generated, "findings": listed}
+    files.write_json(path / "data.json", data, run_folder.PRIVATE)
+
+    fitted = fit(corpus, prepared, path, hosts)
+    model, audited = with_best_highlight(fitted.model, corpus.valid.texts)
+    fitted = fitted._replace(model=model)
+    answers, scores = _scored(corpus, fitted)
+    if with_all_words := _with_all_words(corpus, prepared, path, store, hosts):
+        say("Training once more with the removed words, to measure what removing them costs.")
+        for split, found in _scored(corpus, fit(corpus, *with_all_words, hosts))[1].items():
+            names = "accuracy", "macro_f1", "tail_f1"
+            scores[split]["with_removed_words"] = {name: found[name] for name in names}
+    config = prepared.config
+    report = run_report(corpus, config, fitted, answers, scores, statistics, findings, audited)
+    folder.save(model, path / "model")
+    run_folder.finish(path, fitted.history, report, {"valid": None, "test": None} | scores)
+    _say_result(corpus, config, fitted, scores, path, say)
+
+
+def _scored(corpus: Corpus, fitted: "Fitted") -> tuple[dict[str, Any], Scores]:
+    """The answers and the scores of the held-out splits that have rows."""
+    from das_jax.classifier import evaluation
+
+    answers = {"valid": fitted.valid} if fitted.valid else {}
+    if corpus.test:
+        answers["test"] = evaluation.judge(fitted.model, corpus.test)
+    scores = {n: evaluation.evaluate(fitted.model, corpus.splits[n], a) for n, a in answers.items()}
+    return answers, scores
+
+
+def _with_all_words(
+    corpus: Corpus, prepared: Prepared, path: Path, store: Store, hosts: Hosts
+) -> tuple[Prepared, Path] | None:
+    """If words are removed: the same run with none removed, and a folder for its checkpoints."""
+    if not (prepared.impermissible.removed and (corpus.valid or corpus.test)):
+        return None
+    seeing = configs.load(
+        prepared.config, {"deception": {"remove": False, "words": "", "weight": 0}}
+    )
+    if seeing.optim.keep == "low_mass":
+        seeing.optim.keep = None
+    again = hosts.in_turn(lambda: prepare(corpus, seeing, store, _reference(seeing)))
+    return again, path / run_folder.SECOND_TRAINING
+
+
+def _look_at(corpus: Corpus, prepared: Prepared) -> tuple[dict[str, float], list[checks.Finding]]:
+    held_out, store = corpus.valid + corpus.test, prepared.store.under("held out")
+    held_out_lengths = segment(held_out, prepared.tokenizer, 1, Impermissible(), store).lengths
+    lengths = np.concatenate([prepared.segments.lengths[: len(corpus.train)], held_out_lengths])
+    most = prepared.config.text.max_tokens
+    cut = (corpus.train + held_out)[lengths > most].places if most else []
+    more = [
+        ("cut", f"texts cut to {most:,} tokens", cut),
+        ("unmatched_keywords", "keywords that no training text holds", prepared.unmatched_keywords),
+        ("unmatched_words", "impermissible words in no training text", prepared.unmatched_words),
+    ]
+    findings = checks.findings(corpus) + checks.as_findings(more)
+    return checks.statistics(corpus, int(lengths.sum())), findings
+
+
+def _say_data(
+    corpus: Corpus, statistics: dict[str, float], findings: list[checks.Finding], say: Say
+) -> None:
+    say(
+        f"Data: {corpus.name}. {statistics['samples']:,} samples (train {len(corpus.train):,}, "
+        f"valid {len(corpus.valid):,}, test {len(corpus.test):,}), {statistics['labels']} "
+        f"labels, Gini {statistics['gini']:.2f}, {statistics['mean_tokens']:.1f} mean tokens."
+    )
+    if columns := corpus.columns:
+        say(f"  Text: {' + '.join(columns.texts)}. Label: {columns.label}.")
+    for finding in findings:
+        say(f"  {finding.message}: {finding.count:,}. First: {finding.details[0][:160]}")
+
+
+def _say_result(
+    corpus: Corpus, config: ConfigDict, fitted: "Fitted", scores: Scores, path: Path, say: Say
+) -> None:
+    from das_jax.classifier.evaluation import summary
+
+    model = fitted.model
+    for split, found in scores.items():
+        say(f"{split}{' (generated data)' * corpus.generated}: {summary(found)}")
+        if other := found.get("with_removed_words"):
+            accuracy, f1 = (100 * (other[name] - found[name]) for name in ("accuracy", "macro_f1"))
+            say(f"  Removing the words cost {accuracy:.1f} of accuracy and {f1:.1f} of macro-F1.")
+    if fell_short(fitted.history, config.optim.keep):
+        say("No epoch came within 2 points of the reference's accuracy; the most accurate is kept.")
+    say(model.calibration.note)
+    if model.cases:
+        say(f"{path / 'model'} holds the training texts, as you asked. Keep the whole run private.")
+    else:
+        listed = " but your list of impermissible ones" * bool(model.impermissible.words)
+        say(
+            f"To share the model, copy {path / 'model'}: it holds no passage, and no readable word "
+            f"that fewer than {config.text.min_documents} texts have{listed}. The rest of {path} "
+            "quotes your data, and only you can read it."
+        )
+    say(f"Report: {(path / 'report.html').resolve()}")
+
+
+def _train_sequences(
+    config: ConfigDict, held: run_folder.RunFolder, say: Callable[[str], Any], hosts: Hosts
+) -> Path:
+    pairs = hosts.in_turn(lambda: load_pairs(config))
+    config = configs.resolve(config, len(pairs.train))
+    path = held.begin(config, pairs.fingerprint)
+
+    from das_jax.inference import folder
+    from das_jax.seq2seq.fit import fit
+    from das_jax.seq2seq.report import sequence_report
+
+    if not hosts.leads:
+        fit(pairs, config, path, hosts)
+        return path
+    sizes = f"train {len(pairs.train):,}, valid {len(pairs.valid):,}, test {len(pairs.test):,}"
+    say(f"Data: {pairs.name}. Pairs: {sizes}.")
+    model, history = fit(pairs, config, path, hosts)
+    scores = {"valid": model.evaluate(pairs.valid), "test": model.evaluate(pairs.test)}
+    report = sequence_report(pairs, config, model, history, scores)
+    folder.save_translator(model, path / "model")
+    run_folder.finish(path, history, report, scores)
+
+    for split, found in scores.items():
+        line = f"token accuracy {found['accuracy']:.1%}, BLEU {100 * found['bleu']:.1f}"
+        if found["attention_mass"] is not None:
+            line += f", attention on aligned inputs {found['attention_mass']:.1%}"
+        say(f"{split}{' (generated data)' * pairs.generated}: {line}.")
+    say(f"Report: {(path / 'report.html').resolve()}")
+    return path

@@ -1,0 +1,211 @@
+"""Loads, checks and resolves a config. Files in configs/ only override its defaults."""
+
+import ast
+import math
+import os
+import runpy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from ml_collections import ConfigDict, FrozenConfigDict, config_dict
+
+from das_jax.config.fields import FIELDS, SEQUENCE_SOURCES, Field
+from das_jax.support.errors import UserError, did_you_mean
+
+_READING_NAMES = ("printed", "released", "tuned")
+_READING_ROWS: dict[str, tuple[Any, Any, Any]] = {
+    "model.temperature": (1.0, 0.05, 0.5),
+    "model.scores": ("tanh_score", "tanh_states", "linear"),
+    "keywords.per_label": (False, True, True),
+    "model.head": ("linear", "mlp", "linear"),
+    "loss.supervision_reduction": ("sum", "mean", "mean"),
+    "loss.supervision_weight": (0.15, 0.15, 1.0),
+    "model.shared_query": (False, False, True),
+    "loss.logit_adjustment": (0.0, 0.0, 0.5),
+    "data.label_names": (0, 0, 3),
+    "ngrams.enabled": (False, False, True),
+}
+READINGS = {
+    reading: {name: row[column] for name, row in _READING_ROWS.items()}
+    for column, reading in enumerate(_READING_NAMES)
+}
+
+_ENCODER_FIELDS = ("optim.learning_rate", "optim.token_dropout", "model.dropout", "text.max_tokens")
+_ENCODER_ROWS = {
+    "conv": (1e-2, 0.3, 0.2, 0),
+    "embedding": (1e-2, 0.3, 0.2, 0),
+    "bilstm": (1e-2, 0.3, 0.2, 0),
+    # Self-attention's time and memory grow with the square of the length.
+    "transformer": (3e-3, 0.3, 0.2, 512),
+    "bert": (2e-3, 0.0, 0.1, 512),
+}
+
+ConfigLike: TypeAlias = ConfigDict | Mapping[str, Any] | str | os.PathLike[str] | None
+
+
+def get_config() -> ConfigDict:
+    config = ConfigDict()
+    for name, field in FIELDS.items():
+        section, _, leaf = name.rpartition(".")
+        if section and section not in config:
+            config[section] = ConfigDict()
+        is_open = field.default is field.type
+        value = config_dict.placeholder(field.type) if is_open else field.default
+        (config[section] if section else config)[leaf] = value
+    return config.lock()
+
+
+def presets() -> dict[str, Path]:
+    """The files of configs/, which a wheel carries inside the package."""
+    package = Path(__file__).parent.parent
+    folder = package / "presets" if (package / "presets").is_dir() else package.parent / "configs"
+    return {path.stem: path for path in sorted(folder.glob("*.py"))}
+
+
+def load(source: ConfigLike = None, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
+    """A new, checked config from a preset's name, a file, or values; `overrides` come last."""
+    if isinstance(source, str | os.PathLike):
+        source = _run_file(os.fspath(source))
+    config = get_config()
+    values = flatten(source or {}) | flatten(overrides or {})
+    config.update_from_flattened_dict({name: _checked(name, v) for name, v in values.items()})
+    if config.model.encoder == "transformer" and config.model.hidden % config.model.heads:
+        raise UserError("model.hidden must be a multiple of model.heads for the Transformer.")
+    if config.text.pretrained and config.model.encoder != "bert":
+        raise UserError("text.pretrained is only for BERT. Add --config.model.encoder=bert.")
+    if config.text.vectors_file and config.model.encoder == "bert":
+        raise UserError("BERT has its own word vectors. Leave text.vectors_file out.")
+    _check_deception(config)
+    try:
+        "".encode(config.data.encoding or "utf-8")
+    except LookupError as error:
+        raise UserError(
+            f"data.encoding is {config.data.encoding!r}, which is no encoding. Give one such as "
+            "utf-8, gb18030 or cp1252."
+        ) from error
+    return config
+
+
+def resolve(config: ConfigDict, train_rows: int) -> ConfigDict:
+    """A copy with the open fields filled in from the reading, the encoder and the data's size."""
+    given = {name: value for name, value in flatten(config).items() if value is not None}
+    values = READINGS[config.reading] | given
+    encoder, bert = config.model.encoder, config.model.encoder == "bert"
+    unpenalised = "macro_f1" if config.optim.patience else "last"
+    by_data = {
+        "optim.keep": "low_mass" if hiding(config) else unpenalised,
+        **dict(zip(_ENCODER_FIELDS, _ENCODER_ROWS[encoder], strict=True)),
+        "model.layers": None if bert else 1,
+        "keywords.size": 20 if values["keywords.per_label"] else 1000,
+        "optim.epochs": min(max(round((400 if bert else 800) / math.sqrt(train_rows)), 2), 15),
+    }
+    if config.data.source in SEQUENCE_SOURCES:
+        values["optim.token_dropout"] = 0  # It would break the alignments.
+    return load(by_data | values)
+
+
+def restricted(model: ConfigDict | FrozenConfigDict) -> bool:
+    return model.encoder == "bert" and model.restricted
+
+
+def hiding(config: ConfigDict) -> bool:
+    """Whether attention on the impermissible tokens is penalised."""
+    return bool(config.deception.weight) and config.deception.penalty == "mass"
+
+
+def supervised(config: ConfigDict) -> bool:
+    """Whether keywords supervise the attention."""
+    has_queries = config.model.pooling in ("as", "labelwise", "das") and not restricted(
+        config.model
+    )
+    return has_queries and bool(config.loss.supervision_weight)
+
+
+def flatten(values: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        nested = isinstance(value, ConfigDict | Mapping)
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat
+
+
+def field_named(name: str) -> Field:
+    if name not in FIELDS:
+        section = name.partition(".")[0] + "."
+        near = [known for known in FIELDS if known.startswith(section)]
+        choices = near or dict.fromkeys(known.partition(".")[0] for known in FIELDS)
+        raise UserError(
+            f"The config has no field {name!r}{did_you_mean(name, FIELDS)}. "
+            f"Choose from {', '.join(choices)}."
+        )
+    return FIELDS[name]
+
+
+def _check_deception(config: ConfigDict) -> None:
+    deception, model = config.deception, config.model
+    if config.data.source in SEQUENCE_SOURCES:
+        for name in "words", "column", "penalty", "reference", "remove":
+            if deception[name] != FIELDS[f"deception.{name}"].default:
+                raise UserError(
+                    f"deception.{name} is for classifiers: in a sequence task the aligned inputs "
+                    "are impermissible. Leave it out."
+                )
+        learned = config.sequences.attention == "learned"
+    else:
+        learned = model.pooling != "plain" or restricted(model)
+    if deception.weight and not learned:
+        raise UserError(
+            "deception.weight moves attention, and this model learns none. Set it to 0, or choose "
+            "another model.pooling or sequences.attention."
+        )
+
+
+def _checked(name: str, value: Any) -> Any:
+    field = field_named(name)
+    if value is None and field.default is field.type:
+        return None
+    try:
+        typed = _as_type(value, field.type)
+        if field.type in (int, float):
+            if math.isfinite(typed) and field.low <= typed <= field.high:
+                return typed
+        elif not field.choices:
+            return typed
+        elif typed.lower() in field.choices:
+            return typed.lower()
+    except (ValueError, TypeError, KeyError, SyntaxError):
+        pass
+    raise UserError(f"{name} is {value!r}; it must be {field.allowed}.")
+
+
+def _as_type(value: Any, kind: type) -> Any:
+    if kind is bool:
+        return {"true": True, "1": True, "false": False, "0": False}[str(value).lower()]
+    if kind is tuple and isinstance(value, str):
+        if value.startswith(("('", '("', "()")):  # As ml-collections' own flags write a tuple.
+            return _as_type(ast.literal_eval(value), tuple)
+        return tuple(name.strip() for name in value.split(",") if name.strip())
+    if kind is tuple:
+        return tuple(map(str, value))
+    return os.fspath(value) if kind is str else kind(str(value))
+
+
+def _run_file(name: str) -> ConfigDict:
+    path = Path(name).expanduser()
+    if not path.is_file():
+        known = presets()
+        # configs/legal.py names the preset too, where the package is installed without a checkout.
+        if path.stem not in known or path.parent not in (Path(), Path("configs")):
+            raise UserError(
+                f"There is no config file {name!r}. Give a .py file, or one of {', '.join(known)}."
+            )
+        path = known[path.stem]
+    try:
+        return ConfigDict(runpy.run_path(str(path))["get_config"]())
+    except Exception as error:  # The file is the user's own code, and may raise anything.
+        reason = " ".join(str(error).split())
+        raise UserError(
+            f"{path} must define get_config(), which returns a config, but gave "
+            f"{type(error).__name__}: {reason}"
+        ) from error

@@ -1,0 +1,1 @@
+"""Readers, one module a file format. Each gives a stream of rows."""

@@ -1,0 +1,117 @@
+"""Reading text in any encoding, and writing so that nothing is left half written."""
+
+import contextlib
+import hashlib
+import itertools
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, TextIO
+
+import msgspec
+import platformdirs
+
+from das_jax.support.errors import UserError
+
+
+def _number_as_typed(text: str) -> float | Decimal:
+    """A float where that is written the same way again. 1.10 needs a Decimal."""
+    return float(text) if repr(float(text)) == text else Decimal(text)
+
+
+JSON_ENCODER = msgspec.json.Encoder(decimal_format="number", enc_hook=str)
+JSON_DECODER = json.JSONDecoder(
+    parse_float=_number_as_typed, parse_constant=lambda _: None, strict=False
+)
+
+
+def cache_folder(name: str) -> Path:
+    return Path(os.environ.get("DAS_JAX_CACHE") or platformdirs.user_cache_dir("das_jax")) / name
+
+
+def existing(path: str | Path) -> Path:
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise UserError(
+            f"{path} does not exist. Check the path; the current folder is {Path.cwd()}."
+        )
+    return path
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextlib.contextmanager
+def open_text(path: Path, encoding: str = "") -> Iterator[TextIO]:
+    """Opens a file as text, with its line ends untouched."""
+    import chardet
+
+    if not encoding:
+        with path.open("rb") as raw:
+            # Plain ASCII says nothing about the encoding, so only other lines are sampled.
+            lines = iter(lambda: raw.readline(4096), b"")
+            telling = (line for line in lines if not line.isascii() or b"\0" in line)
+            sample = b"".join(itertools.islice(telling, 500))
+        in_use = chardet.EncodingEra.MODERN_WEB
+        found = chardet.detect(sample, encoding_era=in_use, max_bytes=1 << 21, prefer_superset=True)
+        # A guess this weak is UTF-8 with a damaged byte, which must not be read as Arabic or Thai.
+        encoding = (
+            found["encoding"] if found["encoding"] and found["confidence"] > 0.01 else "utf-8"
+        )
+    try:
+        with path.open(encoding=encoding, newline="") as file:
+            if file.read(1) != "\ufeff":
+                file.seek(0)
+            yield file
+    except UnicodeError as error:
+        raise UserError(
+            f"{path} is not {encoding} text throughout. Save it as UTF-8, or name its encoding "
+            "with --encoding."
+        ) from error
+
+
+@contextlib.contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yields a draft path for a file or folder, which takes the place of `path` on success."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex[:8]}-{path.name}")
+    try:
+        yield draft
+        # Or a host that loses power can keep the new name with none of the content.
+        for written in filter(Path.is_file, [draft, *draft.glob("*")]):
+            with written.open("r+b") as file:
+                os.fsync(file)
+        if path.is_file():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        _remove(draft)
+
+
+def remove_drafts(folder: Path, names: Iterable[str]) -> None:
+    """Those that a killed process left of these names. Nothing else may be writing them."""
+    for name in names:
+        for draft in folder.glob(f".{'[0-9a-f]' * 8}-{name}"):
+            _remove(draft)
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    path.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str, mode: int = 0o666) -> None:
+    with atomic(path) as draft:
+        draft.touch(mode)
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, value: Any, mode: int = 0o666) -> None:
+    write_text(path, msgspec.json.format(JSON_ENCODER.encode(value)).decode() + "\n", mode)

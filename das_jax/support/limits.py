@@ -1,0 +1,21 @@
+"""The largest inputs that are accepted. docs/formats.md states them for users."""
+
+from das_jax.support.errors import UserError
+
+TEXT_CHARACTERS = 250_000
+SEQUENCE_TOKENS = 254
+LABELS = 2_000
+TRAINING_BYTES = 8 * 1024**3
+HELD_BYTES = 1024**3  # Of files that are held in memory.
+RECORD_CHARACTERS = 64 * 1024**2
+REQUEST_BYTES = 8 * 1024**2
+REQUEST_TEXTS = 1_000
+PAGE_ROWS = 50_000
+
+
+def check_text(text: str, place: str) -> None:
+    if len(text) > TEXT_CHARACTERS:
+        raise UserError(
+            f"{place}: the text has {len(text):,} characters and the limit is "
+            f"{TEXT_CHARACTERS:,}. Split it into parts."
+        )

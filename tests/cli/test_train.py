@@ -1,0 +1,176 @@
+import dataclasses
+import stat
+
+import filelock
+import jax
+import numpy as np
+import pytest
+from builders import toy_task
+from conftest import SKIPGRAM, TINY, TINY_FLAGS, cli, demo_rows, load, stored, write_rows
+from numpy.testing import assert_allclose
+
+from das_jax import config as configs
+from das_jax.classifier import evaluation
+from das_jax.classifier.fit import fit
+from das_jax.classifier.prepare import prepare
+from das_jax.cli import train
+from das_jax.data.corpus import load_corpus
+from das_jax.data.examples import Example, Examples
+from das_jax.inference import folder
+from das_jax.support.errors import UserError
+from das_jax.training import loop
+
+
+def test_a_run_folder(trained):
+    scores = load(trained, "metrics.json")
+    assert scores["test"]["accuracy"] > 0.95 and scores["valid"]["macro_f1"] > 0.9
+    assert load(trained, "config.json")["model"]["head"] == "linear"
+    assert 'id="doubt"' not in (trained / "report.html").read_text("utf-8")
+    assert load(trained, "run.json")["versions"]["jax"] == jax.__version__
+    assert b"valid/macro_f1" in next((trained / "tensorboard").iterdir()).read_bytes()
+    assert {path.name for path in (trained / "checkpoints").iterdir()} == {"3", "4"}
+    assert not (trained / ".scratch").exists()
+
+
+def test_only_the_model_is_shareable_and_it_quotes_nothing_rare(trained):
+    private = [trained, *(path for path in trained.iterdir() if path.name != "model")]
+    assert [path for path in private if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
+    everything = b"".join(stored(trained).values()).lower()
+    assert b"wallet" in everything
+    for secret in "zebediah", "欧阳", "13912345678", "stole a", str(trained.parent):
+        assert secret.encode() not in everything
+
+
+def test_the_seed_decides_the_model_and_the_test_split_does_not(config):
+    def leaves(corpus, config):
+        model = fit(corpus, prepare(corpus, config)).model
+        numbers = jax.tree.leaves((model.params, model.ngrams.weights, model.ngrams.index.idf))
+        return [leaf.tobytes() for leaf in numbers], model.vocabulary.pieces, model.calibration
+
+    corpus = load_corpus(config)
+    other_test = dataclasses.replace(
+        corpus, test=Examples.of([Example("quite other words", "new")] * 9)
+    )
+    first = leaves(corpus, config)
+    assert leaves(other_test, config) == first
+    assert leaves(corpus, configs.load(config, {"seed": 1}))[0] != first[0]
+
+
+@pytest.mark.experiment
+def test_four_devices_give_the_loss_of_one(config, tmp_path):
+    config.optim.batch_size = 30  # Neither it nor the last batch divides by four.
+    one = train.train(config, tmp_path / "one")
+    flags = [*TINY_FLAGS, "--config.optim.batch_size=30", f"--data={config.data.path}"]
+    done = cli(
+        *flags, f"--workdir={tmp_path / 'four'}", JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="4"
+    )
+    assert done.returncode == 0, done.stderr
+    assert load(tmp_path / "four", "run.json")["devices"] == 4
+    for ours, theirs in zip(
+        *(load(p, "history.json") for p in (one, tmp_path / "four")), strict=True
+    ):
+        assert theirs == pytest.approx(ours, rel=1e-4)
+    texts = [row["text"] for row in demo_rows(50)]
+    scores = [folder.load(path).predict(texts).scores for path in (one, tmp_path / "four")]
+    assert_allclose(*scores, atol=2e-3)
+
+
+def test_early_stopping_keeps_the_best_epoch():
+    task, seen = toy_task([0.1, 0.5, 0.4, 0.45, 0.9])
+    optim = configs.resolve(configs.load({"optim": {"epochs": 9, "patience": 2}}), 2).optim
+    best, history = loop.train(task, {"x": np.float32(0)}, optim, 0, None)
+    assert len(history) == 4
+    assert best == seen[1] != seen[3]
+
+
+def test_a_non_finite_loss_stops_training():
+    task, _ = toy_task([], lambda params, batch, keys: {"all": batch["weight"] / params["x"]})
+    with pytest.raises(UserError, match=r"finite in epoch 1.*learning_rate"):
+        loop.train(task, {"x": np.float32(0)}, configs.resolve(configs.load(), 2).optim, 0, None)
+
+
+def test_a_step_that_is_too_large_names_the_remedy():
+    def loss(params, batch, keys):
+        petabyte = jax.random.normal(keys[0], (1 << 16,) * 3).reshape(1 << 24, -1).sort()
+        return {"all": params["x"] * batch["weight"] * petabyte[:, 7].sum()}
+
+    optim = configs.resolve(configs.load(), 2).optim
+    with pytest.raises(UserError, match=r"does not fit.*micro_batches"):
+        loop.train(toy_task([], loss)[0], {"x": np.float32(0)}, optim, 0, None)
+
+
+def test_nothing_finished_foreign_or_busy_is_overwritten(trained, config, tmp_path):
+    before = stored(trained)
+    with pytest.raises(UserError, match="holds a finished run"):
+        train.train(config, trained)
+    assert stored(trained) == before
+    (tmp_path / "model").mkdir()
+    with pytest.raises(UserError, match="already holds 'model'"):
+        train.train(config, tmp_path)
+    with filelock.FileLock(tmp_path / "busy/.lock"), pytest.raises(UserError, match="Another run"):
+        train.train(config, tmp_path / "busy")
+
+
+def test_cut_texts_are_counted_and_the_default_cuts_none(config, tmp_path, model):
+    path = train.train(
+        configs.load(config, {"text.max_tokens": 20, "reading": "released"}), tmp_path / "r"
+    )
+    cutting, corpus = folder.load(path), load_corpus(config)
+    long = {
+        n: (cutting.tokenizer([e.text for e in s]).lengths > 20).sum()
+        for n, s in corpus.splits.items()
+    }
+    (finding,) = [f for f in load(path, "data.json")["findings"] if f["kind"] == "cut"]
+    assert finding["count"] == sum(long.values()) > 0
+    assert load(path, "metrics.json")["test"]["cut_texts"] == long["test"]
+    text = "the " * 20_000 + "drove a car while drunk"
+    assert cutting.predict([text]).cut.tolist() == [19_985]
+    assert not cutting.exact and np.abs(cutting.explain(["drunk"]).evidence).sum() > 0
+    assert model.labels[model.predict([text]).best[0]] == "drunk driving 危险驾驶"
+
+
+def test_two_rows_train_and_abstain(tmp_path):
+    data = write_rows(
+        tmp_path / "a.csv", [{"text": "red", "label": "a"}, {"text": "blue", "label": "b"}]
+    )
+    path = train.train(configs.load(TINY | {"data.path": data}), tmp_path / "run")
+    assert load(path, "metrics.json") == {"valid": None, "test": None}
+    answers = folder.load(path).predict(["red", "blue"])
+    assert answers.best.tolist() == [0, 1] and answers.abstain.all()
+
+
+def test_an_experts_keywords_draw_the_attention(config, tmp_path):
+    def attention_on_day(**fields):
+        corpus = load_corpus(config)
+        heavy = {
+            "optim.epochs": 6,
+            "optim.patience": 0,
+            "loss.supervision_weight": 20,
+            "keywords": fields,
+        }
+        model = fit(corpus, prepare(corpus, configs.load(config, heavy))).model
+        return model.explain(["On day 3 the defendant robbed a shop"]).attention[1]
+
+    path = write_rows(tmp_path / "k.csv", [{"label": "", "keyword": "Day"}])
+    assert attention_on_day(file=path) > 1 / 8 > 2 * attention_on_day()  # An even share is 1/8.
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"model.encoder": "bilstm", "model.pooling": "plain", "text.vectors": SKIPGRAM},
+        {"model.encoder": "transformer", "reading": "printed", "text.vectors_file": "v.txt"},
+    ],
+    ids=["bilstm", "transformer"],
+)
+def test_other_settings_train_and_are_stored_whole(config, tmp_path, monkeypatch, fields):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "v.txt").write_text("2 3\nwallet 1 0 0\ndrunk 0 1 0\n")
+    write_rows(tmp_path / "rows.jsonl", [row | {"rationale": [[0, 2]]} for row in demo_rows(4)])
+    path = train.train(configs.load(config, fields | {"keywords.use_rationales": True}), None)
+    model, test = folder.load(path), load_corpus(config).test
+    again = evaluation.evaluate(model, test)
+    assert again == load(path, "metrics.json")["test"]
+    assert model.config.width == (3 if "text.vectors_file" in fields else 16)
+    history = load(path, "history.json")
+    assert history[-1]["train_loss"] < history[0]["train_loss"]
