@@ -19,6 +19,7 @@ def get_config() -> ConfigDict:
             "text": {"max_tokens": 512, "subwords": False, "vectors": "skipgram"},
             "model": {"encoder": "bilstm", "width": 300, "hidden": 256, "layers": 2},
             "model.dropout": 0.4,
+            "model.dropout_kind": "element",
             "optim": {"learning_rate": 1e-4, "schedule": "constant", "token_dropout": 0},
             "optim.batch_size": 128,
             "optim.batch_tokens": 128 * 512,

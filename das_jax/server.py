@@ -17,7 +17,7 @@ from das_jax.classifier import results
 from das_jax.classifier.model import Model
 from das_jax.inference import folder
 from das_jax.reports import cards, render
-from das_jax.support import files, limits, process
+from das_jax.support import files, limits
 from das_jax.support.errors import UserError
 
 Label = str | int | float | bool
@@ -138,7 +138,6 @@ def make_app(model: Model, hosts: list[str] | None = None) -> FastAPI:
 
 
 def serve(model: str, port: int = 8000, host: str = "127.0.0.1") -> None:
-    process.keep_freed_memory()
     loaded = folder.load(model)
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]

@@ -108,9 +108,11 @@ def jax_training(source: str, _: str, precision: str) -> float:
     from das_jax import config as configs
     from das_jax.classifier import fit
     from das_jax.classifier.prepare import prepare
+    from das_jax.cli import process
     from das_jax.data.corpus import Corpus
     from das_jax.data.examples import Example, Examples
 
+    process.tune()
     examples = Examples.of(list(map(Example, *Rows.read(Path(source)))))
     corpus = Corpus(source, examples, examples[:0], examples[:0])
     prepared = prepare(

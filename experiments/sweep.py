@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import filelock
 
+from das_jax.cli import process
 from das_jax.support import files
 from das_jax.support.errors import UserError
 
@@ -111,6 +112,7 @@ def remembered(folder: Path, work: Callable[[Path], Any], name: str = "") -> Any
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # Runs quote the data.
     with filelock.FileLock(folder / ".lock"):  # Another process may be at the same job.
         if not _is_done(folder):
+            process.tune()
             print(f"Running {name or folder}", flush=True)
             files.write_json(folder / "result.json", work(folder))
     return json.loads((folder / "result.json").read_bytes())

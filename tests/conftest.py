@@ -14,7 +14,7 @@ import pytest
 from hypothesis import settings
 
 from das_jax import config as configs
-from das_jax.cli import train
+from das_jax.cli import process, train
 from das_jax.data import demo
 from das_jax.inference import folder
 
@@ -36,6 +36,7 @@ HOSTILE = "<script>window.hacked=1</script><img src=x onerror='window.hacked=1'>
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["DAS_JAX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    process.tune()  # The tests share compiled programs.
 
 
 def write_rows(path, rows):

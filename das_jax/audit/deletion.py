@@ -7,7 +7,7 @@ import numpy as np
 
 from das_jax.classifier import results
 from das_jax.classifier.model import Encoded, Explained, Model
-from das_jax.models.encoders import TOKEN_COST
+from das_jax.config.encoders import ENCODER_DEFAULTS
 from das_jax.text.tokens import Tokens
 
 Variant = tuple[int, np.ndarray]  # A text, and which of all the texts' tokens it keeps.
@@ -55,7 +55,7 @@ class Subject(NamedTuple):
 
 def affordable(model: Model, costs: np.ndarray, budget: float, least: int = 0) -> int:
     """How many of the first texts fit a budget, in tokens that the default model could read."""
-    spent = np.cumsum(costs, dtype=float) * TOKEN_COST.get(model.config.encoder, 1)
+    spent = np.cumsum(costs, dtype=float) * ENCODER_DEFAULTS[model.config.encoder].token_cost
     return min(max(int(np.searchsorted(spent, budget, side="right")), least), len(costs))
 
 

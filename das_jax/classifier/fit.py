@@ -18,7 +18,7 @@ from das_jax.classifier.ngrams.term import NgramTerm
 from das_jax.classifier.prepare import Prepared
 from das_jax.data.corpus import Corpus
 from das_jax.data.examples import Examples
-from das_jax.support import parallel, process
+from das_jax.support import parallel
 from das_jax.support.store import Entry, Store
 from das_jax.text import vectors
 from das_jax.text.tokens import Tokens
@@ -93,7 +93,6 @@ def _train_network(
 
 def begin(corpus: Corpus, prepared: Prepared, hosts: Hosts = ALONE) -> tuple[Model, loop.Task]:
     """A model that has no parameters yet, and the task that trains them."""
-    process.prepare_for_training()
     counts, labels = corpus.train.counts(), corpus.labels
     model = Model(
         FrozenConfigDict(prepared.config.model),

@@ -14,7 +14,6 @@ from das_jax.classifier.ngrams.term import NgramTerm
 from das_jax.data.columns import Columns
 from das_jax.data.examples import Example, Examples, Label, label_key
 from das_jax.models.network import Classifier
-from das_jax.support import process
 from das_jax.support.errors import UserError, did_you_mean, listing
 from das_jax.text.batches import LENGTHS, Inputs
 from das_jax.text.impermissible import Impermissible
@@ -90,7 +89,6 @@ class Model:
 
     @functools.cached_property
     def network(self) -> Network:
-        process.use_compilation_cache()
         return Network(self.module, self.params)
 
     @property

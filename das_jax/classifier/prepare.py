@@ -14,6 +14,7 @@ from ml_collections import ConfigDict
 from das_jax import config as configs
 from das_jax import keywords
 from das_jax.classifier import reference
+from das_jax.config.encoders import BERT_CHINESE, BERT_ENGLISH
 from das_jax.data.corpus import Corpus
 from das_jax.data.examples import Example, Examples
 from das_jax.keywords import lists, signal
@@ -90,7 +91,7 @@ def load_pretrained(config: ConfigDict, chinese: bool) -> "Pretrained":
     """Also writes the checkpoint's name and shape into `config`."""
     from das_jax import pretrained
 
-    usual = "google-bert/bert-base-chinese" if chinese else "google-bert/bert-base-uncased"
+    usual = BERT_CHINESE if chinese else BERT_ENGLISH
     config.text.pretrained = config.text.pretrained or usual
     found = pretrained.load(config.text.pretrained, config.model.layers, config.model.window)
     config.model.update(found.shape)

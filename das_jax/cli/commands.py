@@ -18,7 +18,7 @@ from das_jax.data.corpus import hints_of, load_corpus
 from das_jax.data.examples import Dropped, Example, read_examples, respelled
 from das_jax.data.rows import Row
 from das_jax.inference import folder
-from das_jax.support import files, limits, process
+from das_jax.support import files, limits
 from das_jax.support.errors import UserError, listing
 from das_jax.support.store import TEMPORARY
 from das_jax.training import run_folder
@@ -155,7 +155,6 @@ def _check_out(out: Path, suffixes: Collection[str], *inputs: str) -> None:
 def _open(
     config: ConfigDict, model_path: str, need_label: bool = False
 ) -> tuple[Model, tables.Table, Columns]:
-    process.keep_freed_memory()
     model, hints = folder.load(model_path), hints_of(config)
     table = tables.open_table(config.data.path, hints)
     columns = find_columns(table, need_label, trained=model.columns)

@@ -41,6 +41,7 @@ def train(
     What is prepared stays in the folder `store` for other runs; without one, until this run ends.
     """
     with hosts.together(), run_folder.RunFolder(path, name, hosts) as held:
+        config = held.migrated(config)
         if config.data.source in SEQUENCE_SOURCES:
             return _train_sequences(config, held, say, hosts)
         kept = held.store(store)

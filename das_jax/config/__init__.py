@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict, FrozenConfigDict, config_dict
 
+from das_jax.config.encoders import ENCODER_DEFAULTS
 from das_jax.config.fields import FIELDS, SEQUENCE_SOURCES, Field
 from das_jax.support.errors import UserError, did_you_mean
 
@@ -31,15 +32,6 @@ READINGS = {
     for column, reading in enumerate(_READING_NAMES)
 }
 
-_ENCODER_FIELDS = ("optim.learning_rate", "optim.token_dropout", "model.dropout", "text.max_tokens")
-_ENCODER_ROWS = {
-    "conv": (1e-2, 0.3, 0.2, 0),
-    "embedding": (1e-2, 0.3, 0.2, 0),
-    "bilstm": (1e-2, 0.3, 0.2, 0),
-    # Self-attention's time and memory grow with the square of the length.
-    "transformer": (3e-3, 0.3, 0.2, 512),
-    "bert": (2e-3, 0.0, 0.1, 512),
-}
 
 ConfigLike: TypeAlias = ConfigDict | Mapping[str, Any] | str | os.PathLike[str] | None
 
@@ -91,18 +83,19 @@ def resolve(config: ConfigDict, train_rows: int) -> ConfigDict:
     """A copy with the open fields filled in from the reading, the encoder and the data's size."""
     given = {name: value for name, value in flatten(config).items() if value is not None}
     values = READINGS[config.reading] | given
-    encoder, bert = config.model.encoder, config.model.encoder == "bert"
+    encoder = ENCODER_DEFAULTS[config.model.encoder]
     unpenalised = "macro_f1" if config.optim.patience else "last"
     by_data = {
         "optim.keep": "low_mass" if hiding(config) else unpenalised,
-        **dict(zip(_ENCODER_FIELDS, _ENCODER_ROWS[encoder], strict=True)),
-        "model.layers": None if bert else 1,
+        "optim": {"learning_rate": encoder.learning_rate, "token_dropout": encoder.token_dropout},
+        "model": {"dropout": encoder.dropout, "layers": encoder.layers},
+        "text.max_tokens": encoder.max_tokens,
         "keywords.size": 20 if values["keywords.per_label"] else 1000,
-        "optim.epochs": min(max(round((400 if bert else 800) / math.sqrt(train_rows)), 2), 15),
+        "optim.epochs": min(max(round(encoder.epoch_budget / math.sqrt(train_rows)), 2), 15),
     }
     if config.data.source in SEQUENCE_SOURCES:
         values["optim.token_dropout"] = 0  # It would break the alignments.
-    return load(by_data | values)
+    return load(by_data, values)
 
 
 def restricted(model: ConfigDict | FrozenConfigDict) -> bool:
@@ -116,10 +109,8 @@ def hiding(config: ConfigDict) -> bool:
 
 def supervised(config: ConfigDict) -> bool:
     """Whether keywords supervise the attention."""
-    has_queries = config.model.pooling in ("as", "labelwise", "das") and not restricted(
-        config.model
-    )
-    return has_queries and bool(config.loss.supervision_weight)
+    trained = config.model.pooling in ("as", "labelwise", "das") and config.loss.supervision_weight
+    return bool(trained) and not restricted(config.model)
 
 
 def flatten(values: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

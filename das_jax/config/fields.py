@@ -4,6 +4,7 @@ import dataclasses
 import math
 from typing import Any
 
+from das_jax.config.encoders import BERT_WINDOW, ENCODER_DEFAULTS
 from das_jax.support import limits
 
 
@@ -82,9 +83,7 @@ FIELDS = {
     "keywords.size": Field(int, "Words in a list. By reading: 1000 in one, 20 a label.", low=1),
     "keywords.file": Field("", "An edited list from `das-jax keywords` to use instead."),
     "keywords.use_rationales": Field(False, "Supervise with a row's `rationale` spans, if any."),
-    "model.encoder": Field(
-        "conv", "The encoder.", ("conv", "bilstm", "transformer", "embedding", "bert")
-    ),
+    "model.encoder": Field("conv", "The encoder.", tuple(ENCODER_DEFAULTS)),
     "model.pooling": Field(
         "das", "The pooling; labelwise is w/o wb.", ("plain", "att", "as", "labelwise", "das")
     ),
@@ -94,9 +93,12 @@ FIELDS = {
     ),
     "model.layers": Field(int, "Encoder layers. By encoder: 1, or all of BERT's.", low=1, high=48),
     "model.heads": Field(4, "Transformer heads.", low=1, high=64),
-    "model.window": Field(510, "BERT reads a text in windows of this many word pieces.", low=1),
+    "model.window": Field(BERT_WINDOW, "BERT reads windows of this many word pieces.", low=1),
     "model.dropout": Field(
         float, "The share of features dropped in training. By encoder.", high=0.95
+    ),
+    "model.dropout_kind": Field(
+        "channel", "channel drops the same features at every token.", ("channel", "element")
     ),
     "model.scores": Field(
         str,

@@ -14,17 +14,15 @@ import scipy.sparse
 
 from das_jax import config as configs
 from das_jax import pretrained
+from das_jax.config.encoders import SENTENCES_ENGLISH, SENTENCES_MULTILINGUAL
 from das_jax.keywords import Source, lists
 from das_jax.keywords.votes import candidates, votes
-from das_jax.support import process
 from das_jax.support.errors import UserError
 from das_jax.text.tokens import normalise
 from das_jax.text.vocabulary import word_counts
 from das_jax.training import loop
 from das_jax.training.step import Batch, Params, Terms
 
-_ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
-_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _PIECES = 126  # These models were trained on 128, with [CLS] and [SEP].
 _TEXTS, _TEXTS_A_LABEL = 2000, 20
 _LEAST_SIMILARITY, _PULL = 0.8, 0.15
@@ -32,13 +30,13 @@ _STEPS, _PAIRS = 300, 64
 
 
 def score(source: Source) -> scipy.sparse.csr_array:
-    process.use_compilation_cache()
     tokens, options = source.tokens, source.config.keywords
     labels = list(source.examples.counts())
     listed = lists.read_keywords(options.known, labels) if options.known else []
     known = sorted({normalise(keyword.word) for keyword in listed})
-    usual = _ENGLISH if 20 * sum(map(str.isascii, tokens.words)) > 19 * len(tokens.words) else ""
-    model = pretrained.load(options.embedder or usual or _MULTILINGUAL, window=_PIECES)
+    english = 20 * sum(map(str.isascii, tokens.words)) > 19 * len(tokens.words)
+    usual = SENTENCES_ENGLISH if english else SENTENCES_MULTILINGUAL
+    model = pretrained.load(options.embedder or usual, window=_PIECES)
 
     rows, weights = _sample(source.label_numbers, source.config.seed)
     texts, words = word_counts(tokens.take(rows)).nonzero()
@@ -98,7 +96,8 @@ class DomainAttention(nn.Module):
 
     @nn.compact
     def __call__(self, words: jax.Array, known: jax.Array) -> jax.Array:
-        query, key, value = (nn.Dense(x.shape[-1])(x) for x in (words, known, known))
+        inputs = (words, True), (known, False), (known, True)  # A key's bias would cancel.
+        query, key, value = (nn.Dense(x.shape[-1], use_bias=biased)(x) for x, biased in inputs)
         return nn.softmax(query @ key.T / words.shape[-1] ** 0.5) @ value
 
 

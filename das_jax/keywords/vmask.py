@@ -14,7 +14,6 @@ from das_jax.keywords import Source
 from das_jax.models import losses
 from das_jax.models.layers import per_token
 from das_jax.models.network import Classifier
-from das_jax.support import process
 from das_jax.text import vectors
 from das_jax.text.vocabulary import build_vocabulary, word_counts
 from das_jax.training import loop
@@ -58,7 +57,6 @@ def negative_entropy(odds: jax.Array, mask: jax.Array) -> jax.Array:
 
 def importance(source: Source) -> np.ndarray:
     """[words]: the probability that a word is let through; 0 for one too rare to be learned."""
-    process.use_compilation_cache()
     tokens, labels, seed = source.tokens, source.label_numbers, source.config.seed
     # Mean pooling, so that no attention can do the mask's work.
     own = {"model.pooling": "plain", "optim.token_dropout": 0}

@@ -1,4 +1,7 @@
-"""Pooling: how much each token counts for each label. docs/method.md has the equations."""
+"""The poolings that Wu et al. (2024) compare: mean, ATT, AS, w/o wb and DAS.
+
+Equations and lines of Algorithm 1 are numbered as in that paper. `objective.py` has the loss.
+"""
 
 from typing import NamedTuple
 
@@ -10,67 +13,111 @@ from ml_collections import FrozenConfigDict
 from das_jax.models.layers import masked_softmax
 from das_jax.models.score_functions import Score
 
-LABELWISE = ("labelwise", "das")
-
 
 class Attention(NamedTuple):
+    """A pooling's result. The losses read the scores, so that they can work in log space."""
+
     states: jax.Array  # [B, T, D]: what is pooled.
     weights: jax.Array  # [B, T, Q]: what it is pooled with.
-    supervised: jax.Array  # [B, T, Q]: the weights before de-biasing.
+    scores: jax.Array  # [B, T, Q]: the weights before their softmax.
+    supervised: jax.Array | None = None  # [B, T, Q]: the scores that Equation 10 trains.
 
 
-def of_label(weights: jax.Array, labels: jax.Array) -> jax.Array:
-    """Weights [B, T, Q] to each text's label's, [B, T, 1]. A lone query serves every label."""
-    if weights.shape[-1] == 1:
-        return weights
-    return jnp.take_along_axis(weights, labels[:, None, None], axis=2)
+def attend(states: jax.Array, scores: jax.Array, mask: jax.Array) -> Attention:
+    """Equation 6: weights are the softmax of `scores` [B, T, Q] over the real tokens [B, T]."""
+    return Attention(states, masked_softmax(scores, mask[..., None]), scores)
 
 
-def subtract_mean(weights: jax.Array) -> jax.Array:
-    """Lines 8 and 10: removes the attention that a word gets whatever the label."""
-    return weights - weights.mean(axis=-1, keepdims=True)
+def of_label(values: jax.Array, labels: jax.Array) -> jax.Array:
+    """Selects each text's label from [B, T, Q], giving [B, T, 1]. One query serves every label."""
+    if values.shape[-1] == 1:
+        return values
+    return jnp.take_along_axis(values, labels[:, None, None], axis=2)
 
 
-def debias(
-    weights: jax.Array, mask: jax.Array, temperature: float, shared: jax.Array | float = 0.0
-) -> jax.Array:
-    """Line 11, at a temperature and on top of the shared query's scores, if there is one."""
-    return masked_softmax(shared + subtract_mean(weights) / temperature, mask)
-
-
-def even(mask: jax.Array) -> jax.Array:
-    """The same weight on every real token."""
-    return mask / jnp.maximum(mask.sum(axis=1, keepdims=True), 1)
+def debiased(weights: jax.Array, temperature: float) -> jax.Array:
+    """Lines 8 and 10: weights [B, T, M] less their mean over labels, divided by `temperature`."""
+    return (weights - weights.mean(axis=-1, keepdims=True)) / temperature
 
 
 class Pooling(nn.Module):
+    """Maps states [B, T, D] and their mask [B, T] to `Attention`. The base holds the queries."""
+
     config: FrozenConfigDict
     labels: int
 
-    @nn.compact
-    def __call__(self, states: jax.Array, mask: jax.Array) -> Attention:
-        config, mask = self.config, mask[..., None]
-        if config.pooling == "plain":
-            return Attention(states, even(mask), even(mask))
-        if config.scores == "tanh_states":
-            states = jnp.tanh(states)
-        labelwise = config.pooling in LABELWISE
-        scores = self._scores("queries", self.labels if labelwise else 1, states)
-        shared = self._scores("shared", 1, states) if labelwise and config.shared_query else 0.0
-        weights = masked_softmax(shared + scores, mask)
-        if config.pooling == "das":
-            return Attention(states, debias(weights, mask, config.temperature, shared), weights)
-        return Attention(states, weights, weights)
+    def squash(self, states: jax.Array) -> jax.Array:
+        """Applies tanh to the states under the released reading, as the authors' code does."""
+        return jnp.tanh(states) if self.config.scores == "tanh_states" else states
 
-    def _scores(self, name: str, count: int, states: jax.Array) -> jax.Array:
+    def score(self, states: jax.Array, count: int, name: str = "queries") -> jax.Array:
+        """Equation 5 for each of `count` learned queries (line 5): [B, T, D] to [B, T, count]."""
         printed = self.config.scores == "tanh_score"
         start = nn.initializers.lecun_normal(-1, -2) if printed else nn.initializers.zeros
         width = states.shape[-1]
         queries = self.param(name, start, (count, width))
         score = Score(self.config.score_function, width, width, name=f"{name}_score")
         keys = score.keys(states.reshape(-1, width))
-        # Equation 5 for each query: lines 4 to 7 of Algorithm 1.
         scores = jax.vmap(score, in_axes=(None, 1), out_axes=1)(keys, queries.T)
         if printed:  # Without the tanh, a bias would cancel in the softmax.
             scores = jnp.tanh(scores + self.param(f"{name}_bias", nn.initializers.zeros, count))
         return scores.reshape(*states.shape[:2], count)
+
+    def shared_score(self, states: jax.Array) -> jax.Array | float:
+        """Scores [B, T, 1] of a query that all labels share. The paper has none, which gives 0."""
+        return self.score(states, 1, "shared") if self.config.shared_query else 0.0
+
+
+class Mean(Pooling):
+    """The mean of the real tokens' states."""
+
+    def __call__(self, states: jax.Array, mask: jax.Array) -> Attention:
+        return attend(states, jnp.zeros_like(states[..., :1]), mask)
+
+
+class ATT(Pooling):
+    """Attention with one query (Equations 5 and 6)."""
+
+    @nn.compact
+    def __call__(self, states: jax.Array, mask: jax.Array) -> Attention:
+        states = self.squash(states)
+        return attend(states, self.score(states, 1), mask)
+
+
+class AS(ATT):
+    """Attention supervision: ATT, with its weights also trained towards keywords (Equation 10)."""
+
+    def __call__(self, states: jax.Array, mask: jax.Array) -> Attention:
+        attention = super().__call__(states, mask)
+        return attention._replace(supervised=attention.scores)
+
+
+class LabelWise(Pooling):
+    """The paper's w/o wb: one supervised query a label (Equation 12, lines 4 to 7)."""
+
+    @nn.compact
+    def __call__(self, states: jax.Array, mask: jax.Array) -> Attention:
+        states = self.squash(states)
+        scores = self.score(states, self.labels) + self.shared_score(states)
+        return attend(states, scores, mask)._replace(supervised=scores)
+
+
+class DAS(Pooling):
+    """De-biased attention supervision (Algorithm 1). The head does lines 12 to 15."""
+
+    @nn.compact
+    def __call__(self, states: jax.Array, mask: jax.Array) -> Attention:
+        states = self.squash(states)
+        own, shared = self.score(states, self.labels), self.shared_score(states)  # Line 5.
+        biased = attend(states, shared + own, mask)  # Line 6.
+        scores = shared + debiased(biased.weights, self.config.temperature)  # Lines 8 and 10.
+        return attend(states, scores, mask)._replace(supervised=biased.scores)  # Lines 11 and 16.
+
+
+POOLINGS: dict[str, type[Pooling]] = {
+    "plain": Mean,
+    "att": ATT,
+    "as": AS,
+    "labelwise": LabelWise,
+    "das": DAS,
+}

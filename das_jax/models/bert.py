@@ -7,7 +7,14 @@ import jax
 import jax.numpy as jnp
 from ml_collections import FrozenConfigDict
 
-from das_jax.models.layers import Keys, dropout, masked_softmax, per_token
+from das_jax.models.layers import (
+    Keys,
+    dropout,
+    masked_log_softmax,
+    masked_logsumexp,
+    masked_softmax,
+    per_token,
+)
 
 
 def _norm(name: str) -> nn.LayerNorm:
@@ -22,14 +29,15 @@ class Layer(nn.Module):
     def __call__(
         self, x: jax.Array, allowed: jax.Array, keys: Keys, muted: jax.Array | None = None
     ) -> tuple[jax.Array, jax.Array]:
-        """New states and attention [B, heads, rows, T], under `allowed` [B, rows, T].
+        """Gives new states and attention scores [B, heads, rows, T], under `allowed` [B, rows, T].
 
         With `muted` [B, T], only [CLS] gets a new state, and takes nothing from those positions.
         """
         config, width = self.config, x.shape[-1]
 
         def dense(name: str, values: jax.Array, size: int = width) -> jax.Array:
-            return per_token(nn.Dense(size, name=name), values)
+            # A key's bias would cancel in the softmax.
+            return per_token(nn.Dense(size, use_bias=name != "key", name=name), values)
 
         def by_head(name: str, values: jax.Array) -> jax.Array:
             return dense(name, values).reshape(*values.shape[:2], config.heads, -1)
@@ -42,10 +50,10 @@ class Layer(nn.Module):
         weights = masked_softmax(scores, allowed[:, None], axis=-1)
         mixed = jnp.einsum("bhqk,bkhd->bqhd", weights.astype(x.dtype), value)
         mixed = dense("mix", mixed.reshape(x.shape))
-        x = _norm("mix_norm")(x + dropout(mixed, keys, config.dropout, site=2 * self.number + 1))
+        x = _norm("mix_norm")(x + dropout(mixed, keys, config, site=2 * self.number + 1))
         outer = dense("outer", nn.gelu(dense("inner", x, config.hidden), approximate=False))
-        outer = dropout(outer, keys, config.dropout, site=2 * self.number + 2)
-        return _norm("norm")(x + outer), weights
+        outer = dropout(outer, keys, config, site=2 * self.number + 2)
+        return _norm("norm")(x + outer), scores
 
 
 class Bert(nn.Module):
@@ -72,21 +80,27 @@ class Bert(nn.Module):
     def restricted(
         self, x: jax.Array, mask: jax.Array, keys: Keys, marked: jax.Array, muted: bool
     ) -> list[jax.Array]:
-        """For each piece, its window's last [CLS] state [B, T, D] and its attention [B, T, heads].
+        """Reads the two groups of pieces apart, and gives what the last layer's [CLS] row holds.
 
-        Windows count by their length. A head's weights sum to less than 1 by what the frame gets.
+        That is each piece's [CLS] state [B, T, D], the weights and log-weights on the pieces
+        [B, T, heads], and the log-weight on [CLS] and [SEP] [B, heads]. Windows count by length.
         """
 
         def read(keys: Keys, x: jax.Array, mask: jax.Array, marked: jax.Array) -> list[jax.Array]:
             state, allowed = self._start(x, mask, marked)
             for layer in self.layers[:-1]:
                 state, _ = layer(state, allowed, keys)
-            state, weights = self.layers[-1](state, allowed, keys, _framed(marked) & muted)
-            own = weights[:, :, 0, 1:-1].mT * (mask * mask.sum(1, keepdims=True))[..., None]
-            return [jnp.broadcast_to(state, x.shape), own]
+            state, scores = self.layers[-1](state, allowed, keys, _framed(marked) & muted)
+            logs = masked_log_softmax(scores[:, :, 0].mT, allowed[:, 0, :, None])
+            own = logs[:, 1:-1] + _log_length(mask)
+            # Repeated at each piece, so that a sum over pieces weighs windows by their length.
+            frame = masked_logsumexp(logs, ~_framed(mask)[..., None])[:, None]
+            return [jnp.broadcast_to(state, x.shape), own, jnp.broadcast_to(frame, own.shape)]
 
-        states, heads = self._by_window(read, keys, x, mask, marked & mask)
-        return [states, heads / jnp.maximum(mask.sum(1), 1)[:, None, None]]
+        states, *parts = self._by_window(read, keys, x, mask, marked & mask)
+        own, frame = (part - _log_length(mask) for part in parts)
+        real = mask[..., None]
+        return [states, jnp.exp(own) * real, own, masked_logsumexp(frame, real)]
 
     def every_layer(
         self, x: jax.Array, mask: jax.Array, keys: Keys = None, marked: jax.Array | None = None
@@ -130,3 +144,7 @@ class Bert(nn.Module):
 
 def _framed(marked: jax.Array) -> jax.Array:
     return jnp.pad(marked, ((0, 0), (1, 1)))
+
+
+def _log_length(mask: jax.Array) -> jax.Array:
+    return jnp.log(jnp.maximum(mask.sum(1), 1))[:, None, None]

@@ -65,11 +65,27 @@ class BiLSTM(nn.Module):
     def __call__(self, x: jax.Array, mask: jax.Array, keys: Keys) -> jax.Array:
         for layer in range(self.config.layers):
             if layer:
-                x = dropout(x, keys, self.config.dropout, site=layer)
+                x = dropout(x, keys, self.config, site=layer)
             steps = x.swapaxes(0, 1)
             both = [LSTM(self.config.hidden, reverse)(steps, mask.T) for reverse in (False, True)]
             x = jnp.concatenate(both, axis=-1).swapaxes(0, 1)
         return x
+
+
+class SelfAttention(nn.Module):
+    """Multi-head self-attention. Unlike Flax's it has no key bias, which the softmax cancels."""
+
+    heads: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array, mask: jax.Array) -> jax.Array:
+        shape = self.heads, x.shape[-1] // self.heads
+        query, key, value = (
+            nn.DenseGeneral(shape, use_bias=name != "key", name=name)(x)
+            for name in ("query", "key", "value")
+        )
+        mixed = nn.dot_product_attention(query, key, value, mask=mask[:, None, None, :])
+        return nn.DenseGeneral(x.shape[-1], axis=(-2, -1), name="out")(mixed)
 
 
 class Transformer(nn.Module):
@@ -79,17 +95,17 @@ class Transformer(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, mask: jax.Array, keys: Keys) -> jax.Array:
-        width, rate = self.config.hidden, self.config.dropout
+        width = self.config.hidden
         feature = jnp.arange(width)
         angles = jnp.arange(x.shape[1])[:, None] / 10_000 ** (feature // 2 * 2 / width)
         places = jnp.where(feature % 2, jnp.cos(angles), jnp.sin(angles))
         x = per_token(nn.Dense(width), x) + places.astype(x.dtype)
         for layer in range(self.config.layers):
-            attend = nn.MultiHeadDotProductAttention(self.config.heads)
-            mixed = attend(nn.LayerNorm()(x), mask=mask[:, None, None, :])
-            x += dropout(mixed, keys, rate, site=2 * layer + 1)
+            attend = SelfAttention(self.config.heads, name=f"MultiHeadDotProductAttention_{layer}")
+            mixed = attend(nn.LayerNorm()(x), mask)
+            x += dropout(mixed, keys, self.config, site=2 * layer + 1)
             inner = nn.gelu(per_token(nn.Dense(4 * width), nn.LayerNorm()(x)))
-            x += dropout(per_token(nn.Dense(width), inner), keys, rate, site=2 * layer + 2)
+            x += dropout(per_token(nn.Dense(width), inner), keys, self.config, site=2 * layer + 2)
         return nn.LayerNorm()(x)
 
 
@@ -100,5 +116,3 @@ ENCODERS: dict[str, type[nn.Module]] = {
     "embedding": Embedding,
     "bert": Bert,
 }
-# Roughly a token's time in each encoder, as a multiple of the convolution's.
-TOKEN_COST = {"bilstm": 2, "transformer": 2, "bert": 50}

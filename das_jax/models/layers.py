@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from ml_collections import FrozenConfigDict
 
 # Finite, so that a text with no tokens gives zeros and not NaN.
 MASKED = -1e9
@@ -12,18 +13,20 @@ MASKED = -1e9
 Keys = jax.Array | None  # One random key a text turns dropout on.
 
 
-def dropout(x: jax.Array, keys: Keys, rate: float, site: int) -> jax.Array:
-    """Drops the same features at every token of a text. `x` is [B, T, D]; None turns it off.
+def dropout(x: jax.Array, keys: Keys, config: FrozenConfigDict, site: int) -> jax.Array:
+    """Applies dropout to `x` [B, T, D], by element or by channel (the same at every token).
 
-    Each text has its own key, so its noise does not depend on padding or on its device.
+    Each text has its own key, so its noise does not depend on padding or on its device. `site`
+    numbers the place in the network.
     """
-    if keys is None or not rate:
+    if keys is None or not config.dropout:
         return x
+    shape = x.shape[1] if config.dropout_kind == "element" else 1, x.shape[-1]
 
     def kept(key: jax.Array) -> jax.Array:
-        return jax.random.bernoulli(jax.random.fold_in(key, site), 1 - rate, (1, x.shape[-1]))
+        return jax.random.bernoulli(jax.random.fold_in(key, site), 1 - config.dropout, shape)
 
-    return x * jax.vmap(kept)(keys) / (1 - rate)
+    return x * jax.vmap(kept)(keys) / (1 - config.dropout)
 
 
 def per_token(layer: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Array:
@@ -32,8 +35,22 @@ def per_token(layer: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Arra
 
 
 def masked_softmax(scores: jax.Array, mask: jax.Array, axis: int = 1) -> jax.Array:
-    """A softmax over the tokens, with weight 0 on padding. It is float32, as losses read it."""
-    return jax.nn.softmax(jnp.where(mask, scores.astype(jnp.float32), MASKED), axis=axis) * mask
+    """Computes a float32 softmax over the entries where `mask` is true; the others get 0."""
+    return jax.nn.softmax(_masked(scores, mask), axis) * mask
+
+
+def masked_log_softmax(scores: jax.Array, mask: jax.Array, axis: int = 1) -> jax.Array:
+    """Computes the logarithm of `masked_softmax`, with `MASKED` for minus infinity."""
+    return _masked(jax.nn.log_softmax(_masked(scores, mask), axis), mask)
+
+
+def masked_logsumexp(scores: jax.Array, mask: jax.Array, axis: int = 1) -> jax.Array:
+    """Computes log-sum-exp over the entries where `mask` is true."""
+    return jax.nn.logsumexp(_masked(scores, mask), axis)
+
+
+def _masked(scores: jax.Array, mask: jax.Array) -> jax.Array:
+    return jnp.where(mask, scores.astype(jnp.float32), MASKED)
 
 
 def cast(arrays: Any, dtype: str) -> Any:

@@ -13,6 +13,7 @@ import numpy as np
 import safetensors.numpy
 from ml_collections import FrozenConfigDict
 
+from das_jax.config.encoders import BERT_WINDOW
 from das_jax.models.bert import Bert
 from das_jax.support.errors import UserError
 from das_jax.text.batches import batched
@@ -49,7 +50,7 @@ class Pretrained:
         return Bert(FrozenConfigDict(self.shape | {"dropout": 0.0}))
 
 
-def load(name: str, layers: int | None = None, window: int = 510) -> Pretrained:
+def load(name: str, layers: int | None = None, window: int = BERT_WINDOW) -> Pretrained:
     """With `layers`, only that many of the first are kept."""
     config_path, tokenizer_path, weights_path = (_located(name, file) for file in _FILES)
     try:
@@ -126,6 +127,7 @@ def _renamed(
         encoder[f"layers_{number}"] = {
             ours: part(f"encoder.layer.{number}.{theirs}") for ours, theirs in _LAYER_PARTS.items()
         }
+        del encoder[f"layers_{number}"]["key"]["bias"]  # It cancels in the softmax.
     params = {"vectors": vectors, "encoder": encoder}
     return jax.tree.map(lambda leaf: np.ascontiguousarray(leaf, np.float32), params)
 

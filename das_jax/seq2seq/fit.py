@@ -12,7 +12,6 @@ from ml_collections import ConfigDict, FrozenConfigDict
 from das_jax.models.layers import cast
 from das_jax.seq2seq.pairs import Pairs
 from das_jax.seq2seq.translator import Translator, means, read_along
-from das_jax.support import process
 from das_jax.training import loop
 from das_jax.training.epochs import Epochs
 from das_jax.training.hosts import ALONE, Hosts
@@ -32,7 +31,6 @@ def fit(
     pairs: Pairs, config: ConfigDict, folder: Path | None = None, hosts: Hosts = ALONE
 ) -> tuple[Translator, History]:
     """`config` is resolved. The test split is never read here."""
-    process.prepare_for_training()
     model = Translator(
         FrozenConfigDict(config.model),
         config.sequences.attention,

@@ -10,8 +10,7 @@ import jax
 import jax.numpy as jnp
 from ml_collections import FrozenConfigDict
 
-from das_jax.models.attention import even
-from das_jax.models.layers import Keys, dropout, masked_softmax, per_token
+from das_jax.models.layers import Keys, dropout, masked_log_softmax, per_token
 from das_jax.models.score_functions import Score
 
 PADDING, START, END, UNKNOWN = range(4)
@@ -74,22 +73,22 @@ class Seq2Seq(nn.Module):
     def __call__(
         self, source: jax.Array, target: jax.Array, keys: Keys = None
     ) -> tuple[jax.Array, jax.Array]:
-        """Logits [B, T, V] and attention [B, T, S], with each step given the true word before."""
+        """Gives logits [B, T, V] and log-attention [B, T, S] under teacher forcing."""
         state, memory = self.encode(source, keys)
         before = jnp.pad(target[:, :-1], ((0, 0), (1, 0)), constant_values=START)
-        words = dropout(jnp.asarray(self.target_vectors)[before], keys, self.config.dropout, site=1)
+        words = dropout(jnp.asarray(self.target_vectors)[before], keys, self.config, site=1)
 
         def step(state: jax.Array, from_word: jax.Array) -> tuple[jax.Array, tuple]:
             found = self.step(memory, state, from_word)
             return found[0], found
 
         _, found = jax.lax.scan(step, state, per_token(self.of_word, words.swapaxes(0, 1)))
-        states, contexts, weights = (x.swapaxes(0, 1) for x in found)
-        return self.logits(states, contexts, words, keys), weights
+        states, contexts, log_weights = (x.swapaxes(0, 1) for x in found)
+        return self.logits(states, contexts, words, keys), log_weights
 
     def encode(self, source: jax.Array, keys: Keys = None) -> tuple[jax.Array, Memory]:
         """The decoder's first state, and what it can attend to."""
-        words = dropout(jnp.asarray(self.source_vectors)[source], keys, self.config.dropout, site=0)
+        words = dropout(jnp.asarray(self.source_vectors)[source], keys, self.config, site=0)
         mask = source != PADDING
         both = [direction(words.swapaxes(0, 1), mask.T) for direction in self.directions]
         last, states = (jnp.concatenate(parts, axis=-1) for parts in zip(*both, strict=True))
@@ -97,21 +96,20 @@ class Seq2Seq(nn.Module):
         return jnp.tanh(self.bridge(last)), Memory(states, per_token(self.score.keys, states), mask)
 
     def step(self, memory: Memory, state: jax.Array, from_word: jax.Array) -> tuple[jax.Array, ...]:
-        """The next state, the context that led to it, and that context's weights."""
-        if self.attention == "learned":
-            weights = masked_softmax(jax.vmap(self.score)(memory.keys, state), memory.mask)
-        else:
-            weights = even(memory.mask) * (self.attention == "uniform")
-        context = (weights[..., None] * memory.states).sum(axis=1).astype(state.dtype)
+        """Takes one decoder step: the next state, its context, and the log-attention [B, S]."""
+        learned, attended = self.attention == "learned", memory.mask & (self.attention != "none")
+        scores = jax.vmap(self.score)(memory.keys, state) if learned else jnp.zeros(attended.shape)
+        log_weights = masked_log_softmax(scores, attended)
+        context = (jnp.exp(log_weights)[..., None] * memory.states).sum(axis=1).astype(state.dtype)
         state = gru_step(state, from_word + context @ self.of_context, self.recurrent)
-        return state, context, weights
+        return state, context, log_weights
 
     def logits(
         self, states: jax.Array, contexts: jax.Array, words: jax.Array, keys: Keys = None
     ) -> jax.Array:
         # Through the width of a word vector, as the product with V is most of the work.
         joined = per_token(self.readout, jnp.concatenate([states, contexts, words], axis=-1))
-        joined = dropout(joined, keys, self.config.dropout, site=2)
+        joined = dropout(joined, keys, self.config, site=2)
         return per_token(self.output, joined).astype(jnp.float32)
 
 
@@ -122,10 +120,10 @@ def decode(bound: Seq2Seq, source: jax.Array, steps: int) -> tuple[jax.Array, ja
     def step(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         at, state, word, ended, output, attention = carry
         vector = jnp.asarray(bound.target_vectors)[word]
-        state, context, weights = bound.step(memory, state, bound.of_word(vector))
+        state, context, logs = bound.step(memory, state, bound.of_word(vector))
         best = END + bound.logits(state, context, vector)[:, END:].argmax(-1)
         word = jnp.where(ended, PADDING, best)
-        output, attention = output.at[:, at].set(word), attention.at[:, at].set(weights)
+        output, attention = output.at[:, at].set(word), attention.at[:, at].set(jnp.exp(logs))
         return at + 1, state, word, ended | (word == END), output, attention
 
     rows, length = source.shape

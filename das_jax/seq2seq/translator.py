@@ -1,7 +1,6 @@
 """A trained sequence model: decoding, and its scores."""
 
 import dataclasses
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from das_jax.seq2seq.pairs import Pair, tokens_of
 from das_jax.support import limits
 from das_jax.support.errors import UserError
 from das_jax.text import batches
+from das_jax.training.devices import compiled
 
 SPECIAL = ("<pad>", "<s>", "</s>", "<unk>")
 _BATCH_TOKENS = 2048
@@ -32,7 +32,7 @@ class Translation(NamedTuple):
 def read_along(module: Seq2Seq, params: Any, batch: Arrays, keys: Any = None) -> Arrays:
     """Values [B, T] for each step of the true target; all are 0 on padding."""
     source, target = batch["source"], batch["target"]
-    logits, attention = module.bind({"params": params})(source, target, keys)
+    logits, log_attention = module.bind({"params": params})(source, target, keys)
     real, readable = target != PADDING, (source != PADDING)[:, None]
     marked = (batch["aligned"][..., None] == jnp.arange(source.shape[1])).any(axis=2)
     marked = marked.at[..., 0].set(False)  # 0 stands for no link.
@@ -41,8 +41,8 @@ def read_along(module: Seq2Seq, params: Any, batch: Arrays, keys: Any = None) ->
         "loss": losses.cross_entropy(logits, target) * real,
         "right": (logits.argmax(-1) == target) & real,
         "aligned": marked.any(-1),
-        "mass": losses.attention_mass(attention[..., None], marked)[..., 0],
-        "penalty": losses.mass_penalty(attention[..., None], marked, readable)[..., 0],
+        "mass": losses.attention_mass(jnp.exp(log_attention)[..., None], marked)[..., 0],
+        "penalty": losses.mass_penalty(log_attention[..., None], marked, readable)[..., 0],
     }
 
 
@@ -55,13 +55,10 @@ def means(totals: Sequence[dict[str, float]]) -> dict[str, float]:
     return found
 
 
-@functools.partial(jax.jit, static_argnums=0)
 def _totals(module: Seq2Seq, params: Any, batch: Arrays) -> Arrays:
     return jax.tree.map(jnp.sum, read_along(module, params, batch))
 
 
-@functools.partial(jax.jit, static_argnums=0)
-@jax.default_matmul_precision("highest")
 def _decode(module: Seq2Seq, params: Any, source: jax.Array) -> tuple[jax.Array, jax.Array]:
     return network.decode(module.bind({"params": params}), source, 2 * source.shape[1])
 
@@ -103,7 +100,9 @@ class Translator:
     def totals(self, bounds: np.ndarray, arrays: Arrays) -> list[dict[str, float]]:
         """The sums of `read_along`, batch by batch."""
         params = jax.device_put(self.params)
-        parts = [_totals(self.module, params, batch) for _, batch in _batched(bounds, arrays)]
+        parts = [
+            compiled(_totals, self.module)(params, batch) for _, batch in _batched(bounds, arrays)
+        ]
         return jax.tree.map(float, parts)
 
     def translate(self, texts: Sequence[str]) -> list[Translation]:
@@ -113,7 +112,9 @@ class Translator:
             raise UserError(f"A text has over {limits.SEQUENCE_TOKENS} tokens. Split it up.")
         found, params = {}, jax.device_put(self.params)
         for slot, batch in _batched(*self.encode([Pair(source, (), ()) for source in sources])):
-            outputs, attention = jax.device_get(_decode(self.module, params, batch["source"]))
+            outputs, attention = jax.device_get(
+                compiled(_decode, self.module)(params, batch["source"])
+            )
             for row, ids, weights in zip(slot.texts, outputs, attention, strict=False):
                 length = len(sources[row]) + 2
                 ids = ids[ids != PADDING][: 2 * length]

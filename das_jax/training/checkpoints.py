@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import re
 import zlib
 from collections.abc import Callable, Iterator
@@ -62,11 +61,15 @@ class Checkpoints:
         earlier = isinstance(stored, list)
         notes = {"history": stored} if earlier else stored
         checksum = None if earlier else notes.pop("crc32")
-        leaves, structure = jax.tree.flatten(jax.device_get(like(notes)))
-        leaves = item(arrays=ocp.args.StandardRestore(leaves)).arrays
+        leaves = item(arrays=ocp.args.StandardRestore()).arrays
         if not earlier and checksum != _checksum(notes, leaves):
             raise ValueError("its checksum is wrong")
-        return notes, jax.tree.unflatten(structure, leaves)
+        # Formats 1 to 3 also hold biases that cancel in a softmax. Each stands before its own
+        # kernel, which has another shape, so matching the shapes in order passes over them.
+        left = iter(leaves)
+        return notes, jax.tree.map(
+            lambda wanted: next(x for x in left if np.shape(x) == np.shape(wanted)), like(notes)
+        )
 
 
 def _checksum(notes: Notes, leaves: list[np.ndarray]) -> int:
@@ -104,8 +107,6 @@ def open_checkpoints(folder: Path) -> Iterator[Checkpoints]:
     for args in ocp.args.JsonSave, ocp.args.JsonRestore:
         handlers.add("history", args, notes)
     folder.mkdir(parents=True, exist_ok=True)
-    # Orbax logs each draft that it removes, and a traceback for each error that it also raises.
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
     with ocp.CheckpointManager(
         folder.resolve(), options=options, handler_registry=handlers
     ) as manager:

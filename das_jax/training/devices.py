@@ -1,6 +1,7 @@
 """The only module that places work on devices."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
@@ -10,26 +11,34 @@ _AXIS = "devices"
 _BYTES_AT_ONCE = 1 << 26
 
 
+@functools.lru_cache(maxsize=16)
+def compiled(function: Callable[..., Any], module: Hashable) -> Callable[..., Any]:
+    """Jits `function(module, ...)` for inference. The programs of older modules are freed."""
+    # An accelerator would otherwise round its products, and answer differently from a CPU.
+    return jax.jit(jax.default_matmul_precision("highest")(functools.partial(function, module)))
+
+
 def data_parallel(step: Callable[..., Any], every_host: bool) -> Callable[..., Any]:
     """Runs `step(state, batch)` on every device, each with the state and its share of the rows.
 
     The step must give the same results everywhere, which it does by calling `total`. With
     `every_host`, each process gives its own rows, and as many as the others.
     """
-    mapped = jax.pmap(
-        step,
-        _AXIS,
-        in_axes=(None, 0),
-        out_axes=None,
-        devices=None if every_host else jax.local_devices(),
-        donate_argnums=0,
+    mesh = jax.sharding.Mesh(jax.devices() if every_host else jax.local_devices(), _AXIS)
+    whole, by_row = (jax.NamedSharding(mesh, spec) for spec in (jax.P(), jax.P(_AXIS)))
+    # This is what `jax.pmap` builds, but pmap caches its programs until the process ends.
+    mapped = jax.shard_map(
+        step, mesh=mesh, in_specs=(whole.spec, by_row.spec), out_specs=whole.spec, check_vma=False
     )
-    # Between processes, the CPU's collectives can deadlock when several steps are under way.
-    one_at_a_time = every_host and jax.default_backend() == "cpu"
+    jitted = jax.jit(mapped, in_shardings=(whole, by_row), out_shardings=whole, donate_argnums=0)
 
     def run(state: Any, batch: Any) -> Any:
-        result = mapped(state, jax.tree.map(_shares, batch))
-        return jax.block_until_ready(result) if one_at_a_time else result
+        batch = jax.tree.map(_padded_to_devices, batch)
+        if not every_host:
+            return jitted(state, batch)
+        result = jitted(state, jax.make_array_from_process_local_data(by_row, batch))
+        # Between processes, the CPU's collectives can deadlock when several steps are under way.
+        return jax.block_until_ready(result) if jax.default_backend() == "cpu" else result
 
     return run
 
@@ -64,9 +73,7 @@ def total(tree: Any) -> Any:
     return jax.lax.psum(tree, _AXIS)
 
 
-def _shares(rows: np.ndarray) -> np.ndarray:
+def _padded_to_devices(rows: np.ndarray) -> np.ndarray:
     """Adds rows of zeros, which have weight 0, until the devices get as many each."""
-    local = jax.local_device_count()
-    if missing := -len(rows) % local:
-        rows = np.concatenate([rows, np.zeros((missing, *rows.shape[1:]), rows.dtype)])
-    return rows.reshape(local, -1, *rows.shape[1:])
+    missing = -len(rows) % jax.local_device_count()
+    return np.pad(rows, [(0, missing), *[(0, 0)] * (rows.ndim - 1)]) if missing else rows

@@ -20,7 +20,7 @@ from das_jax.support.errors import Stopped, UserError, listing
 from das_jax.support.store import Store
 from das_jax.training.hosts import Hosts
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 PRIVATE = 0o600
 RECORD, METRICS = "run.json", "metrics.json"  # Written first, and last.
 
@@ -28,6 +28,8 @@ SCRATCH = ".scratch"  # What an unfinished run can work out again.
 SECOND_TRAINING = f"{SCRATCH}/second"
 
 _FREE_TO_CHANGE = ("data.path", "optim.micro_batches", "optim.save_minutes")
+# Fields that earlier releases lacked, with the values that give those releases' behaviour.
+_BEFORE_THE_FIELD = {"optim.precision": "float32", "model.dropout_kind": "channel"}
 _FOLDERS = ("checkpoints", "tensorboard")
 _OUTPUTS = (*_FOLDERS, "model", "config.json", "data.json", "history.json", "report.html", METRICS)
 _JAX_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint")
@@ -64,6 +66,20 @@ class RunFolder(contextlib.ExitStack):
         self._path, self._name, self._hosts = path, name, hosts
         if path and hosts.leads:
             self.enter_context(_held(path))
+
+    def migrated(self, config: ConfigDict) -> ConfigDict:
+        """Gives the config that finishes this run as it began, if an earlier release began it."""
+        now = _comparable(json.loads(config.to_json()))
+        paths = [self._path] if self._path else itertools.takewhile(Path.exists, _paths(self._name))
+        lacked: dict[str, Any] = {}
+        for path in paths if self._hosts.leads else ():
+            if _record(path) and _has_checkpoint(path) and not (path / METRICS).exists():
+                before = _recorded_fields(path)
+                own = {name: x for name, x in _BEFORE_THE_FIELD.items() if name not in before}
+                if own and all(now.get(name) in (None, x) for name, x in before.items()):
+                    lacked, self._path = own, self._path or self.enter_context(_held(path))
+                    break
+        return configs.load(config, self._hosts.gather(lacked)[0])
 
     def store(self, given: Path | None) -> Store:
         own = self._path and self._path / SCRATCH / "store"
@@ -131,12 +147,15 @@ def _held(path: Path) -> Iterator[Path]:
             raise
 
 
+def _paths(name: str) -> Iterator[Path]:
+    return (Path("runs", name if n == 1 else f"{name}-{n}") for n in itertools.count(1))
+
+
 def _first_free(
     name: str, config: ConfigDict, fingerprint: str
 ) -> contextlib.AbstractContextManager[Path]:
     """runs/NAME, or runs/NAME-2 and so on: the first that is new, or is this run unfinished."""
-    for number in itertools.count(1):
-        path = Path("runs", name if number == 1 else f"{name}-{number}")
+    for path in _paths(name):
         with contextlib.suppress(UserError):
             check_free(path)
             _check_resumable(path, config, fingerprint)
@@ -168,15 +187,17 @@ def _comparable(config: dict[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in configs.flatten(config).items() if k not in _FREE_TO_CHANGE}
 
 
+def _recorded_fields(path: Path) -> dict[str, Any]:
+    return _comparable(json.loads((path / "config.json").read_bytes()))
+
+
 def _check_resumable(path: Path, config: ConfigDict, fingerprint: str) -> None:
     if not _has_checkpoint(path):
         return  # No work was saved, so there is none to lose.
     if _record(path)["format_version"] > FORMAT_VERSION:
         raise UserError(f"{path} was begun by a later release. Upgrade das_jax to finish it.")
     now = _comparable(json.loads(config.to_json()))
-    before = _comparable(json.loads((path / "config.json").read_bytes()))
-    # A field that the run's release lacked stood at its default.
-    before = {"optim.precision": "float32"} | before
+    before = _BEFORE_THE_FIELD | _recorded_fields(path)
     changed = [name for name in before if before[name] != now.get(name)]
     if changed or _record(path).get("inputs") != fingerprint:
         raise UserError(

@@ -56,6 +56,7 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
         | {
             "sequences": {"examples": 100_000, "types": 1000, "length": 32},
             "model": {"width": 256, "hidden": 512, "dropout": 0.5, "score_function": "mlp"},
+            "model.dropout_kind": "element",
             "optim.batch_size": 128,
         },
     },

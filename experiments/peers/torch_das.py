@@ -13,9 +13,9 @@ from torch import nn
 
 from das_jax import config as configs
 from das_jax import keywords
+from das_jax.cli import process
 from das_jax.data.examples import Example
 from das_jax.keywords import signal
-from das_jax.support import process
 from das_jax.text import vectors
 from das_jax.text.tokens import Tokenizer
 from das_jax.text.vocabulary import Vocabulary, build_vocabulary

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from das_jax.support import process
+from das_jax.cli import process
 
 torch.set_flush_denormal(True)  # As XLA does.
 

@@ -21,7 +21,6 @@ from das_jax.cli.train import train as run_training
 from das_jax.data.corpus import load_corpus
 from das_jax.inference import folder
 from das_jax.keywords.lists import read_words
-from das_jax.models import losses
 from das_jax.models.score_functions import Score
 from das_jax.support.errors import UserError
 from das_jax.text.impermissible import Impermissible
@@ -85,23 +84,6 @@ def test_masks_follow_their_rows_and_their_faults_are_named(tmp_path):
         load_corpus(config)
 
 
-def test_the_penalties_by_hand():
-    heads = jnp.array([[[0.5, 0.1], [0.25, 0.1], [0.25, 0.8], [0, 0]]])
-    mask, marked = jnp.array([[True, True, True, False]]), jnp.array([[True, True, False, False]])
-    assert_allclose(losses.mass_penalty(heads, marked, mask), -np.log([[0.25, 0.8]]), rtol=1e-4)
-    old = jnp.array([[0.2, 0.2, 0.4, 0]])  # A dropped token had the rest.
-    expected = 0.5 * math.log(2) + 0.25 * math.log(0.5)
-    assert losses.divergence(heads, old, mask)[0, 0] == pytest.approx(expected, rel=1e-3)
-
-    def penalty(scores, marked):
-        return losses.mass_penalty(jax.nn.softmax(scores)[None, :, None], marked, mask).sum()
-
-    value, slope = jax.value_and_grad(penalty)(jnp.array([1.0, 2, 3, -1e9]), mask)
-    assert value == 0 and not slope.any()
-    value, slope = jax.value_and_grad(penalty)(jnp.array([200.0, 0, 0, -1e9]), marked)
-    assert value == pytest.approx(-math.log(1e-6), abs=0.1) and np.isfinite(slope).all()
-
-
 @pytest.mark.parametrize(
     ("function", "expected"),
     [
@@ -138,7 +120,7 @@ def test_restricted_bert_takes_each_texts_own_largest_head_whatever_its_batch():
     module, params, loss, batch = build(0.5, {"weight": 2, "heads": "max"}, **fields)
     batch["marked"] = batch["signal"] > 0
     inputs = batch["pieces"], batch["mask"], None, batch["marked"]
-    heads = jax.jit(module.apply)({"params": params}, *inputs).heads
+    heads = jax.jit(module.apply)({"params": params}, *inputs).from_cls.weights
     mass, terms = (heads * batch["marked"][..., None]).sum(1), jax.jit(loss)(params, batch, None)
     assert_allclose(terms["deception"], -2 * np.log1p(-mass.max(1)), rtol=1e-3)
     row = batch["mask"].sum(1).argmin()
@@ -154,7 +136,7 @@ def test_muting_takes_the_impermissible_terms_out_and_renormalises_nothing():
     vectors = bound.embed(batch["pieces"])
     whole, muted = (bound.from_vectors(vectors, batch["mask"], None, marked, x) for x in (0, 1))
     assert_allclose(
-        muted.logits, whole.logits - (whole.terms * marked[..., None]).sum(1), atol=1e-5
+        muted.logits, whole.logits - (whole.by_token * marked[..., None]).sum(1), atol=1e-5
     )
 
 

@@ -11,6 +11,7 @@ from conftest import ROOT, TINY_FLAGS, cli, demo_rows, read_jsonl, write_rows
 
 from das_jax import config as configs
 from das_jax import main
+from das_jax.cli.flags import FLAGS
 from das_jax.inference import folder
 from das_jax.support.errors import UserError
 
@@ -198,12 +199,12 @@ def test_help_shows_only_this_product_and_imports_nothing_heavy():
     code = "import sys, das_jax.main as m; m.main(['-h']); print({'jax','numpy'} & {*sys.modules})"
     out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert out.endswith("set()\n")
-    assert set(re.findall(r"--(\w+)", out)) == {*main.FLAGS, "help"}
+    assert set(re.findall(r"--(\w+)", out)) == {*FLAGS, "help"}
 
 
 def test_the_manual_names_every_flag_and_field():
     manual = "".join(path.read_text("utf-8") for path in (ROOT / "docs").glob("*.md"))
-    names = [*(f"`--{name}" for name in main.FLAGS), *(f"`{name}`" for name in configs.FIELDS)]
+    names = [*(f"`--{name}" for name in FLAGS), *(f"`{name}`" for name in configs.FIELDS)]
     assert [name for name in names if name not in manual] == []
 
 

@@ -84,6 +84,7 @@ def test_the_case_pages_show_one_text_under_each_method(out, page):
 def test_the_paper_preset_has_the_authors_shape():
     config = configs.resolve(configs.load("paper"), 10_000)
     assert (config.model.width, config.model.hidden, config.model.layers) == (300, 256, 2)
+    assert (config.model.dropout, config.model.dropout_kind) == (0.4, "element")
     assert (config.model.temperature, config.loss.supervision_weight) == (0.05, 0.15)
     assert config.optim.batch_tokens // config.text.max_tokens == config.optim.batch_size == 128
 

@@ -4,15 +4,13 @@ import math
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import pytest
 from ml_collections import FrozenConfigDict
 from numpy.testing import assert_allclose
 
 from das_jax import config as configs
-from das_jax.models import losses
-from das_jax.models.attention import Pooling, debias, subtract_mean
-from das_jax.models.network import LinearHead
+from das_jax.models.attention import POOLINGS, attend, debiased
+from das_jax.models.heads import LinearHead
 
 # Two real tokens with states (1, 0) and (0, 1), then padding that must not matter.
 STATES = jnp.array([[[1.0, 0.0], [0.0, 1.0], [9.0, 9.0]]])
@@ -22,7 +20,9 @@ MASK = jnp.array([[True, True, False]])
 def pool(reading, pooling, params):
     config = configs.resolve(configs.load({"reading": reading, "model.pooling": pooling}), 1)
     params = jax.tree.map(jnp.array, params, is_leaf=lambda x: isinstance(x, list))
-    return Pooling(FrozenConfigDict(config.model), 2).apply({"params": params}, STATES, MASK)
+    return POOLINGS[pooling](FrozenConfigDict(config.model), 2).apply(
+        {"params": params}, STATES, MASK
+    )
 
 
 def sigmoid(x):
@@ -45,7 +45,7 @@ def test_algorithm_1_as_printed():
         "printed", "das", {"queries": [[1.0, 0.0], [0.0, 2.0]], "queries_bias": [0.0, 0.0]}
     )
     # Lines 5 and 6: a_1 = softmax(tanh 1, 0) and a_2 = softmax(0, tanh 2).
-    assert_allclose(found.supervised[0, 0], [0.681700, 0.276073], atol=1e-6)
+    assert_allclose(jax.nn.softmax(found.supervised[0, :2], 0)[0], [0.681700, 0.276073], atol=1e-6)
     # Lines 8 to 11: the mean is 0.478886, a_1 less it is (0.202814, -0.202814).
     assert_allclose(
         found.weights[0], [[0.600039, 0.399961], [0.399961, 0.600039], [0, 0]], atol=1e-6
@@ -77,31 +77,7 @@ def test_tuned_reading_adds_the_debiased_weights_to_the_shared_scores():
 def test_das_takes_weight_from_a_word_that_all_labels_attend_to(temperature):
     # Token 0 leads for both labels; tokens 1 and 2 each matter to one.
     weights = jnp.array([[[0.6, 0.6], [0.35, 0.05], [0.05, 0.35]]])
-    assert_allclose(subtract_mean(weights)[0], [[0, 0], [0.15, -0.15], [-0.15, 0.15]], atol=1e-7)
-    after = debias(weights, jnp.ones((1, 3, 1), bool), temperature)[0]
+    assert_allclose(debiased(weights, 1)[0], [[0, 0], [0.15, -0.15], [-0.15, 0.15]], atol=1e-7)
+    after = attend(STATES, debiased(weights, temperature), jnp.ones((1, 3), bool)).weights[0]
     assert (after[0] < 1 / 3).all()
     assert after.argmax(axis=0).tolist() == [1, 2]
-
-
-def test_classification_losses():
-    logits, label = jnp.log(jnp.array([[0.7, 0.2, 0.1]])), jnp.array([0])
-    assert_allclose(losses.cross_entropy(logits, label), [-math.log(0.7)], rtol=1e-5)
-    equation_8 = -math.log(0.7 * 0.8 * 0.9)
-    assert_allclose(losses.summed_binary_cross_entropy(logits, label), [equation_8], rtol=1e-5)
-
-
-@pytest.mark.parametrize(("reduction", "divisor"), [("sum", 1), ("mean", 3)])
-def test_equation_10_reads_the_gold_labels_attention(reduction, divisor):
-    attention = jnp.array([[[0.9, 0.5], [0.05, 0.3], [0.05, 0.2], [0, 0]]])
-    signal, mask = jnp.array([[1.0, 0, 1, 1]]), jnp.array([[True, True, True, False]])
-    found = losses.attention_supervision(attention, signal, mask, jnp.array([1]), reduction)
-    assert_allclose(found, [-math.log(0.5 * 0.7 * 0.2) / divisor], rtol=1e-5)
-
-
-def test_supervision_is_finite_at_weights_of_zero_and_one():
-    def loss(attention):
-        signal, mask = jnp.array([[0.0, 1]]), jnp.ones((1, 2), bool)
-        return losses.attention_supervision(attention, signal, mask, jnp.array([0]), "sum")[0]
-
-    value, gradient = jax.value_and_grad(loss)(jnp.array([[[1.0], [0.0]]]))
-    assert np.isfinite(value) and np.isfinite(gradient).all()

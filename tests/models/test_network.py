@@ -6,16 +6,18 @@ import numpy as np
 import optax
 import pytest
 from builders import build
+from ml_collections import FrozenConfigDict
 from numpy.testing import assert_allclose
 
 from das_jax import config as configs
 from das_jax.models import losses
+from das_jax.models.attention import POOLINGS
 from das_jax.models.encoders import ENCODERS
-from das_jax.models.network import HEADS, Classifier
+from das_jax.models.heads import HEADS
+from das_jax.models.layers import dropout
+from das_jax.models.network import Classifier
 from das_jax.text import vectors
 from das_jax.training.step import initial_state, make_step
-
-POOLINGS = configs.FIELDS["model.pooling"].choices
 
 
 @pytest.mark.parametrize(
@@ -35,9 +37,25 @@ def test_every_setting_learns_and_moves_every_parameter(fields):
     assert terms["classification"] / 12 < 0.3  # Guessing gives 1.1.
     assert ("supervision" in terms) == (fields["pooling"] in ("as", "labelwise", "das"))
     moved = jax.tree.map(lambda a, b: bool((a != b).any()), params, state.params)
-    # A shift of all keys or all logits changes no softmax, so only rounding can move those.
-    still = [jax.tree_util.keystr(k) for k, v in jax.tree.leaves_with_path(moved) if not v]
-    assert [name for name in still if not name.endswith("['bias']")] == []
+    assert [jax.tree_util.keystr(k) for k, v in jax.tree.leaves_with_path(moved) if not v] == []
+
+
+@pytest.mark.parametrize("encoder", ["transformer", "bert"])
+def test_no_parameter_moves_by_rounding_alone(encoder):
+    """Adam would take full steps on the rounding noise of a gradient that is truly zero."""
+    _, params, loss, batch = build(0.3, encoder=encoder, reading="released")
+    gradient = jax.jit(jax.grad(lambda p: sum(loss(p, batch, None).values()).sum()))(params)
+    leaves = jax.tree.leaves_with_path(gradient)
+    assert [jax.tree_util.keystr(k) for k, x in leaves if np.abs(x).max() < 1e-4] == []
+
+
+@pytest.mark.parametrize(("kind", "same_at_every_token"), [("channel", True), ("element", False)])
+def test_dropout_keeps_the_mean_and_ignores_padding(kind, same_at_every_token):
+    config = FrozenConfigDict({"dropout": 0.4, "dropout_kind": kind})
+    keys = jax.random.split(jax.random.key(0), 200)
+    short, long = (np.asarray(dropout(np.ones((200, n, 50)), keys, config, 0)) for n in (5, 9))
+    assert (short == long[:, :5]).all() and (long == long[:, :1]).all() == same_at_every_token
+    assert [(long == 0).mean(), long.mean()] == pytest.approx([0.4, 1], abs=0.02)
 
 
 @pytest.mark.parametrize("encoder", ENCODERS)
@@ -79,6 +97,7 @@ def test_the_forward_pass_never_sees_the_gold_label():
 def test_the_config_offers_exactly_what_the_tables_hold():
     tables = {
         "model.encoder": ENCODERS,
+        "model.pooling": POOLINGS,
         "model.head": HEADS,
         "text.vectors": vectors.METHODS,
         "loss.classification": losses.CLASSIFICATION,

@@ -13,6 +13,7 @@ from das_jax.models import losses
 from das_jax.models.attention import of_label
 from das_jax.models.network import Classifier
 from das_jax.text.batches import Inputs, Padded, batched
+from das_jax.training import devices
 
 _INTEGRATION_STEPS = 16
 
@@ -57,7 +58,9 @@ def _inspect(module: Classifier, params: Any, batch: Padded, label: jax.Array) -
     shown = output.shown(jnp.where(label < 0, output.logits.argmax(-1), label))
     groups = jnp.stack([mask & ~marked, marked], axis=-1)
     norms = (jnp.linalg.norm(vectors, axis=-1, keepdims=True) * groups).sum(1)
-    return Inspected(output.logits, muted.logits, losses.attention_mass(shown, marked), norms)
+    return Inspected(
+        output.logits, muted.logits, losses.attention_mass(shown.weights, marked), norms
+    )
 
 
 def _trace(module: Classifier, params: Any, batch: Padded, question: Question) -> Traced:
@@ -71,14 +74,14 @@ def _trace(module: Classifier, params: Any, batch: Padded, question: Question) -
     direction = jax.nn.one_hot(label, module.labels) - jnp.where(
         question.against[:, None] < 0, 1 / module.labels, other
     )
-    if output.terms is not None:
-        evidence = jnp.einsum("btm,bm->bt", output.terms, direction)
+    if output.by_token is not None:
+        evidence = jnp.einsum("btm,bm->bt", output.by_token, direction)
     else:
         slope = jax.grad(lambda v: (forward(v).logits * direction).sum())(vectors)
         evidence = (slope * vectors).sum(-1)
-    states, weights, _ = output.attention
+    states, weights, *_ = output.attention
     summary = jnp.einsum("bt,btd->bd", of_label(weights, label)[..., 0], states)
-    return Traced(output.logits, label, summary, output.shown(label).mean(-1), evidence)
+    return Traced(output.logits, label, summary, output.shown(label).weights.mean(-1), evidence)
 
 
 def _integrate(
@@ -100,12 +103,6 @@ def _integrate(
     nodes, weights = np.polynomial.legendre.leggauss(_INTEGRATION_STEPS)
     values, slopes = jax.lax.map(at, jnp.array([0, *(nodes + 1) / 2, 1]))
     return values[-1] - values[0], slopes[-1], jnp.tensordot(weights / 2, slopes[1:-1], 1)
-
-
-@functools.lru_cache(maxsize=16)
-def _compiled(function: Callable[..., Any], module: Classifier) -> Callable[..., Any]:
-    # An accelerator would otherwise round its products, and answer differently from a CPU.
-    return jax.jit(jax.default_matmul_precision("highest")(functools.partial(function, module)))
 
 
 class Network:
@@ -134,7 +131,7 @@ class Network:
 
     def _started(self, function: Callable[..., Any], inputs: Inputs, *by_text: Any) -> _Running:
         """Starts every batch before any result is waited for."""
-        compiled, running = _compiled(function, self.module), []
+        compiled, running = devices.compiled(function, self.module), []
         for slot, at, batch in batched(inputs):
             own = jax.tree.map(operator.itemgetter(np.resize(slot.texts, slot.rows)), by_text)
             running.append((slot.texts, at, compiled(self.params, batch, *own)))

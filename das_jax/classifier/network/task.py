@@ -8,18 +8,18 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from das_jax import config as configs
 from das_jax.classifier import metrics
 from das_jax.classifier.calibration import softmax
 from das_jax.classifier.model import Model
 from das_jax.classifier.network.passes import Network
 from das_jax.classifier.prepare import Prepared
 from das_jax.classifier.results import in_chunks
+from das_jax.config.encoders import ENCODER_DEFAULTS
 from das_jax.data.examples import Example, Examples
 from das_jax.data.rows import MaskedText
 from das_jax.models import losses
-from das_jax.models.encoders import TOKEN_COST
 from das_jax.models.network import Classifier
+from das_jax.models.objective import objective
 from das_jax.support.store import Entry
 from das_jax.text.batches import Inputs
 from das_jax.text.tokens import Tokens
@@ -30,30 +30,17 @@ from das_jax.training.step import Batch, Loss, Params, Terms
 
 
 def make_loss(module: Classifier, config: ConfigDict, train_counts: list[int]) -> Loss:
-    own, deception = config.loss, config.deception
     module = module.clone(precision=config.optim.precision)
     # Logit adjustment: a rare label must win by a wider margin in training than in use.
-    handicap = own.logit_adjustment * np.log(np.array(train_counts) / sum(train_counts))
+    handicap = config.loss.logit_adjustment * np.log(np.array(train_counts) / sum(train_counts))
 
     def loss(params: Params, batch: Batch, keys: jax.Array) -> Terms:
-        mask, label, marked = batch["mask"], batch["label"], batch.get("marked")
-        output = module.bind({"params": module.narrowed(params)})(
-            batch["pieces"], mask, keys, marked
+        network = module.bind({"params": module.narrowed(params)})
+        output = network(batch["pieces"], batch["mask"], keys, batch.get("marked"))
+        classification = losses.CLASSIFICATION[config.loss.classification]
+        return objective(
+            output, classification(output.logits + handicap, batch["label"]), batch, config
         )
-        classification = losses.CLASSIFICATION[own.classification]
-        terms = {"classification": classification(output.logits + handicap, label)}
-        if configs.supervised(config):
-            signal = batch["signal"].astype(np.float32)
-            terms["supervision"] = own.supervision_weight * losses.attention_supervision(
-                output.attention.supervised, signal, mask, label, own.supervision_reduction
-            )
-        if deception.weight:
-            if deception.penalty == "kl":
-                by_head = -losses.divergence(output.shown(label), batch["reference"], mask)
-            else:
-                by_head = losses.mass_penalty(output.shown(label), batch["marked"], mask)
-            terms["deception"] = deception.weight * losses.OVER_HEADS[deception.heads](by_head, -1)
-        return terms
 
     return loss
 
@@ -61,7 +48,10 @@ def make_loss(module: Classifier, config: ConfigDict, train_counts: list[int]) -
 def make_task(model: Model, prepared: Prepared, valid: Examples, hosts: Hosts = ALONE) -> Task:
     config = prepared.config
     bounds, by_position = hosts.in_turn(lambda: _positions(model, prepared))
-    labels, cost = model.numbers_of(prepared.examples), TOKEN_COST.get(config.model.encoder, 1)
+    labels, cost = (
+        model.numbers_of(prepared.examples),
+        ENCODER_DEFAULTS[config.model.encoder].token_cost,
+    )
     epochs = Epochs(bounds, by_position, {"label": labels}, config.optim, config.seed, cost, hosts)
     loss = make_loss(model.module, config, model.train_counts)
     validate = _make_validation(model, prepared, valid, hosts)

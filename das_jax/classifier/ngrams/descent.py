@@ -28,7 +28,6 @@ class Visited(NamedTuple):
     bias: np.ndarray
 
 
-@functools.partial(jax.jit, donate_argnums=0)
 def _visit(model: tuple[jax.Array, jax.Array], costs: jax.Array, rows: Any) -> Any:
     """The weights and the bias are the sum over rows of dual * sign * (features, 1)."""
 
@@ -66,6 +65,8 @@ def descend(
         device = jax.local_devices(backend="cpu")[0]
     start = np.zeros((shape[0], labels), np.float32), np.zeros(labels, np.float32)
     model, costs = jax.device_put((start, costs.astype(np.float32)), device)
+    # A new function each time, so that its programs are freed with it.
+    visit = jax.jit(functools.partial(_visit), donate_argnums=0)
     for remaining in parallel.shown(range(PASSES)[::-1], "N-gram term", "passes"):
         order = rng.permutation(len(parts))
         read = parallel.in_threads(lambda part: features(parts[part]), order, threads=1)
@@ -82,7 +83,7 @@ def descend(
                 )
                 real = np.arange(slot.rows) < len(slot.texts)
                 given = columns[at], values[at], gold[rows[own]], real, dual[own]
-                model, found = _visit(model, costs, given)
+                model, found = visit(model, costs, given)
                 dual[slot.texts], left_out[slot.texts] = (np.asarray(x)[real] for x in found)
             duals[part] = scipy.sparse.csr_array(dual)  # Most rows are clear of most margins.
             if not remaining:

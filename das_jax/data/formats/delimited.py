@@ -15,13 +15,12 @@ _SEPARATORS = "\t,;|"
 
 
 def read_delimited(path: Path, hints: Hints) -> Iterator[Row]:
-    csv.field_size_limit(limits.RECORD_CHARACTERS)
     with files.open_text(path, hints.encoding) as file:
         start = file.tell()
 
         def parse(**dialect: Any) -> Iterator[list[str]]:
             file.seek(start)
-            return csv.reader(file, **dialect)
+            return _with_long_cells(csv.reader(file, **dialect))
 
         def numbered(**dialect: Any) -> Iterator[grids.Line]:
             number = 0
@@ -53,6 +52,19 @@ def read_delimited(path: Path, hints: Hints) -> Iterator[Row]:
         ):  # Then a comma is part of the text.
             lines = ((number, cells and [separator.join(cells)]) for number, cells in lines)
         yield from grids.rows(f"{path}, row", lines, hints)
+
+
+def _with_long_cells(lines: Iterator[list[str]]) -> Iterator[list[str]]:
+    """Raises the csv module's limit on a cell, which is process-wide, only while a row is read."""
+    while True:
+        usual = csv.field_size_limit(limits.RECORD_CHARACTERS)
+        try:
+            cells = next(lines, None)
+        finally:
+            csv.field_size_limit(usual)
+        if cells is None:
+            return
+        yield cells
 
 
 def _parses(lines: Iterator[list[str]]) -> bool:

@@ -1,8 +1,8 @@
-"""Process-wide settings that make JAX quick on a CPU."""
+"""Process-wide settings that make JAX quick on a CPU. The library never applies them itself."""
 
 import contextlib
 import ctypes
-import functools
+import logging
 import platform
 
 import jax
@@ -12,7 +12,6 @@ from das_jax.support import files
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
-@functools.cache
 def use_compilation_cache() -> None:
     """Keeps compiled programs between processes, unless the user has set up a cache already."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
@@ -23,9 +22,8 @@ def use_compilation_cache() -> None:
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.03)
 
 
-@functools.cache
 def keep_freed_memory() -> None:
-    """XLA allocates its scratch space anew at each step, and glibc would fault it in each time."""
+    """Stops glibc from returning freed memory, which XLA would fault in again at each step."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_ARENA_MAX, 1)
@@ -33,8 +31,9 @@ def keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 1 << 30)
 
 
-def prepare_for_training() -> None:
+def tune() -> None:
+    """Applies all the settings. A program that owns its process calls this once, at its start."""
     keep_freed_memory()
     use_compilation_cache()
-    # pmap never lets go of an earlier fit's steps, and some forty fits' worth crash the process.
-    jax.clear_caches()
+    # Orbax logs each draft that it removes, and a traceback for each error that it also raises.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)

@@ -1,0 +1,176 @@
+"""The commands and their flags: help text and parsing."""
+
+import textwrap
+from typing import Any, NamedTuple
+
+from absl import flags
+
+from das_jax import config as configs
+from das_jax.support.errors import UserError, did_you_mean
+
+
+class Flag(NamedTuple):
+    value: str
+    help: str
+    field: str = ""  # The config field that the flag is short for.
+
+
+class Command(NamedTuple):
+    help: str
+    required: tuple[str, ...]
+    optional: tuple[str, ...]
+
+
+FLAGS = {
+    "data": Flag("FILE_OR_FOLDER", "The texts.", "data.path"),
+    "text_column": Flag(
+        "NAMES", "The text's columns, if not 'text'; they are joined.", "data.text_columns"
+    ),
+    "label_column": Flag("NAME", "The label's column, if not 'label'.", "data.label_column"),
+    "encoding": Flag("NAME", "The file's encoding, if it is detected wrongly.", "data.encoding"),
+    "keywords": Flag("FILE", "An edited list from `das-jax keywords`.", "keywords.file"),
+    "dictionary": Flag("FILE", "A jieba user dictionary.", "text.dictionary"),
+    "keep_examples": Flag(
+        "", "Store the training texts, to show similar cases.", "data.keep_examples"
+    ),
+    "config": Flag("NAME_OR_FILE", "A preset, such as demo, legal or medical, or a .py file."),
+    "workdir": Flag("DIR", "The run folder; by default a new one under runs/."),
+    "store": Flag("DIR", "Keep the prepared tokens here, for other runs on the same data."),
+    "coordinator": Flag("HOST:PORT", "Process 0's address, or auto under Slurm or on Cloud TPU."),
+    "processes": Flag("N", "How many processes train together."),
+    "process_id": Flag("I", "This one's number, from 0."),
+    "model": Flag("DIR", "A run folder, or its model/."),
+    "out": Flag("FILE", "Where to write; its ending chooses the format."),
+    "top_k": Flag("K", "Also give the runners-up, to rank K."),
+    "label": Flag("LABEL", "Explain this label, not the predicted one."),
+    "against": Flag("LABEL", "Explain why the label and not this one."),
+    "forbid": Flag("WORDS.txt", "Words that must not matter, one a line; he,she is a pair."),
+    "fail_on": Flag("VERDICTS", "Exit with status 2 on these, such as used_but_hidden or used."),
+    "rows": Flag("N", "How many texts to draw; up to 1,000 by default."),
+    "port": Flag("N", "The port; 8000 by default."),
+    "host": Flag("ADDRESS", "The address to listen on; 127.0.0.1 by default."),
+}
+_LEAST = {"top_k": 1, "rows": 1, "port": 0, "processes": 1, "process_id": 0}  # The whole numbers.
+_FILE = ("text_column", "label_column", "encoding")
+COMMANDS = {
+    "train": Command(
+        "Train a model, and write it with its metrics and a report (the default command).",
+        (),
+        (
+            *("data", "workdir", "config", *_FILE, "keywords", "dictionary", "keep_examples"),
+            *("forbid", "store", "coordinator", "processes", "process_id"),
+        ),
+    ),
+    "evaluate": Command(
+        "Score a model on labelled texts (.json).", ("model", "data"), ("out", *_FILE)
+    ),
+    "predict": Command(
+        "Add a label to each row (.jsonl, .csv, .xlsx).",
+        ("model", "data", "out"),
+        ("top_k", *_FILE),
+    ),
+    "explain": Command(
+        "Show which words decided (.html, .jsonl).",
+        ("model", "data", "out"),
+        ("label", "against", "top_k", *_FILE),
+    ),
+    "audit": Command(
+        "Test whether the highlights can be believed (.html, .json).",
+        ("model", "data", "out"),
+        ("forbid", "fail_on", "rows", *_FILE),
+    ),
+    "keywords": Command(
+        "Write keywords for an expert to edit (.csv, .xlsx).",
+        ("out",),
+        ("data", "config", *_FILE, "dictionary"),
+    ),
+    "serve": Command(
+        "Answer over HTTP, with a page to paste a text into.", ("model",), ("port", "host")
+    ),
+}
+
+
+def usage(command: str | None) -> str:
+    def entry(name: str, text: str, indent: int) -> str:
+        return textwrap.fill(
+            text, 100, initial_indent=f"  {name}  ".ljust(indent), subsequent_indent=" " * indent
+        )
+
+    def spelled(name: str) -> str:
+        return f"--{name}={FLAGS[name].value}".rstrip("=")
+
+    if command is None:
+        lines = ["Usage: das-jax COMMAND [FLAGS]", "", "Commands:"]
+        lines += [entry(name, each.help, 12) for name, each in COMMANDS.items()]
+        names = tuple(FLAGS)
+    else:
+        text, required, optional = COMMANDS[command]
+        lines = [
+            " ".join(["Usage: das-jax", command, *map(spelled, required), "[FLAGS]"]),
+            "",
+            text,
+        ]
+        names = required + optional
+    lines += ["", "Flags:", *(entry(spelled(name), FLAGS[name].help, 26) for name in names)]
+    if command is None:
+        lines += [entry("--config.FIELD=VALUE", "Set one field of the config.", 26)]
+        lines += ["", "`das-jax COMMAND --help` says which flags a command takes, and its fields."]
+    elif "config" in names:
+        lines += ["", "Config fields, set with --config.FIELD=VALUE:"]
+        for name, field in configs.FIELDS.items():
+            default = "" if field.default in (field.type, "", ()) else f"={field.default}"
+            choices = f" One of {', '.join(field.choices)}." if field.choices else ""
+            lines.append(entry(name + default, field.help + choices, 34))
+    return "\n".join(lines)
+
+
+def parse(arguments: list[str]) -> tuple[str, dict[str, Any], dict[str, Any]]:
+    """Gives the command, its flags, and the config fields that were set."""
+    values = flags.FlagValues()  # Our own, so that no library's flags are accepted or listed.
+    values.set_gnu_getopt(True)
+    fields = {f"config.{name}": name for name in configs.FIELDS}
+    fields |= {name: flag.field for name, flag in FLAGS.items() if flag.field}
+    for name in FLAGS | fields:
+        kind = configs.FIELDS[fields[name]].type if name in fields else str
+        if name in _LEAST:
+            flags.DEFINE_integer(name, None, name, _LEAST[name], 65535, flag_values=values)
+        else:
+            define: Any = {bool: flags.DEFINE_bool, tuple: flags.DEFINE_multi_string}
+            define.get(kind, flags.DEFINE_string)(name, None, name, flag_values=values)
+    try:
+        command, *extra = values(["das-jax", *arguments])[1:] or ["train"]
+    except flags.UnrecognizedFlagError as error:
+        if error.flagname.startswith("config."):
+            configs.field_named(error.flagname.removeprefix("config."))
+        hint = did_you_mean(error.flagname, FLAGS)
+        raise UserError(
+            f"There is no flag --{error.flagname}{hint}. See das-jax --help."
+        ) from error
+    except flags.Error as error:
+        raise UserError(f"{error}. See das-jax --help.") from error
+    if command not in COMMANDS:
+        hint = did_you_mean(command, COMMANDS)
+        raise UserError(
+            f"There is no command {command!r}{hint}. Choose from {', '.join(COMMANDS)}."
+        )
+    if extra:
+        raise UserError(
+            f"{extra[0]!r} belongs to no flag. Write --flag=VALUE, in quotes if it has spaces."
+        )
+
+    given = {name: values[name].value for name in values if values[name].present}
+    overrides = {
+        fields[name]: ",".join(value) if isinstance(value, list) else value
+        for name, value in given.items()
+        if name in fields
+    }
+    _, required, optional = COMMANDS[command]
+    allowed = {*required, *optional}
+    allowed |= {f"config.{FLAGS[name].field}" for name in allowed}
+    for name in given.keys() - allowed:
+        if not (name.startswith("config.") and "config" in allowed):
+            raise UserError(f"{command} does not take --{name}. See das-jax {command} --help.")
+    for name in required:
+        if not (given.get(name) or overrides.get(FLAGS[name].field)):
+            raise UserError(f"{command} needs --{name}={FLAGS[name].value}. {FLAGS[name].help}")
+    return command, {name: v for name, v in given.items() if name not in fields}, overrides
