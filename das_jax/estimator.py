@@ -1,7 +1,7 @@
 """The scikit-learn estimator."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Self, SupportsIndex
@@ -16,14 +16,16 @@ from das_jax import config as configs
 from das_jax.classifier import results
 from das_jax.classifier.model import Model
 from das_jax.data.corpus import make_corpus
-from das_jax.data.examples import Example
+from das_jax.data.examples import Example, Text, characters, with_masks
 from das_jax.data.rows import is_blank
 from das_jax.inference import folder
-from das_jax.support import limits
+from das_jax.support import limits, parallel
 from das_jax.support.errors import UserError
 from das_jax.support.store import TEMPORARY
 
 _DRAWN = 50
+
+Masks = Sequence[Any] | None  # For each text, a list of impermissible [start, end] spans.
 
 
 class Explanation(dict[str, Any]):
@@ -34,6 +36,8 @@ class Explanation(dict[str, Any]):
 
 
 class Explanations(list[Explanation]):
+    """A list of explanations that draws itself in a notebook."""
+
     def __getitem__(self, index: SupportsIndex | slice) -> Any:
         found = super().__getitem__(index)
         return Explanations(found) if isinstance(found, list) else found
@@ -59,6 +63,7 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
         self.config = config
 
     def set_params(self, **params: Any) -> Self:
+        """Sets `config`, or single fields of it as `config__SECTION__FIELD`."""
         fields = {
             name.removeprefix("config__").replace("__", "."): params.pop(name)
             for name in list(params)
@@ -90,36 +95,45 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
         given = getattr(y, "dtype", None)
         dtype = given if isinstance(given, np.dtype) and given.kind in "biuf" else None
         model = fit(corpus, prepare(corpus, config, TEMPORARY, folder.load_reference(config))).model
-        return self._use(with_best_highlight(model, corpus.valid.texts)[0], dtype)
+        return self._use(with_best_highlight(model, corpus.valid)[0], dtype)
 
-    def predict(self, X: Iterable[Any]) -> np.ndarray:
+    def predict(self, X: Iterable[Any], masks: Masks = None) -> np.ndarray:
         """The best label of every text, also of those that `abstains` marks."""
-        best = self._answers(X, "best")
+        best = self._answers(X, masks, "best")
         return self.classes_[best]
 
-    def predict_proba(self, X: Iterable[Any]) -> np.ndarray:
+    def predict_proba(self, X: Iterable[Any], masks: Masks = None) -> np.ndarray:
         """Calibrated probabilities, with columns in the order of `classes_`."""
-        return self._answers(X, "probabilities")
+        return self._answers(X, masks, "probabilities")
 
-    def abstains(self, X: Iterable[Any]) -> np.ndarray:
+    def abstains(self, X: Iterable[Any], masks: Masks = None) -> np.ndarray:
         """True for each text that a person should decide."""
-        return self._answers(X, "abstain")
+        return self._answers(X, masks, "abstain")
 
     def explain(
-        self, X: Iterable[Any], label: Any = None, against: Any = None, top_k: int = 1
+        self,
+        X: Iterable[Any],
+        label: Any = None,
+        against: Any = None,
+        top_k: int = 1,
+        masks: Masks = None,
     ) -> Explanations:
         """Why `label` (by default the predicted one), or why it and not `against`."""
-        model, texts = self._model, _texts(X)
-        chosen = model.chosen_label(label), model.chosen_label(against)
+        model, texts = self._model, with_masks(_texts(X), masks)
+        chosen = model.labels.chosen(label), model.labels.chosen(against)
 
-        def work(part: list[str]) -> list[Explanation]:
+        def work(part: list[Text]) -> list[Explanation]:
             records = results.explanations(model, model.explain(part, *chosen), top_k)
             return [
-                Explanation(record, text=text, tokens=msgspec.to_builtins(record["tokens"]))
+                Explanation(
+                    record, text=Example.of(text).text, tokens=msgspec.to_builtins(record["tokens"])
+                )
                 for text, record in zip(part, records, strict=True)
             ]
 
-        return Explanations(row for part in results.in_chunks(work, texts, len) for row in part)
+        return Explanations(
+            row for part in parallel.in_chunks(work, texts, characters) for row in part
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the same model folder as `das-jax train`."""
@@ -127,18 +141,21 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Opens a model folder or a run folder."""
         return cls()._use(folder.load(Path(path)))
 
-    def _answers(self, X: Iterable[Any], field: str) -> np.ndarray:
+    def _answers(self, X: Iterable[Any], masks: Masks, field: str) -> np.ndarray:
         """Only that field is kept, as others have a value for every text and label."""
 
-        def work(texts: list[str]) -> np.ndarray:
+        def work(texts: list[Text]) -> np.ndarray:
             return getattr(self._model.predict(texts), field)
 
-        return np.concatenate(list(results.in_chunks(work, _texts(X), len)) or [work([])])
+        return np.concatenate(
+            list(parallel.in_chunks(work, with_masks(_texts(X), masks), characters))
+        )
 
     def _use(self, model: Model, dtype: np.dtype | None = None) -> Self:
-        labels = [float(x) if isinstance(x, Decimal) else x for x in model.labels]
+        labels = [float(x) if isinstance(x, Decimal) else x for x in model.labels.names]
         textual = any(isinstance(label, str) for label in labels)
         self.model_, self.classes_ = model, np.array(labels, object if textual else dtype)
         return self

@@ -14,6 +14,7 @@ from das_jax.support.errors import UserError, reported
 
 
 def main(arguments: list[str]) -> None:
+    """Runs the command that the arguments name."""
     if not arguments or {"--help", "-h", "--helpfull"} & set(arguments) or arguments[0] == "help":
         return print(usage(next((word for word in arguments if word in COMMANDS), None)))
     if arguments == ["--version"]:
@@ -58,6 +59,7 @@ def _unless_late_callback(fault: Any) -> None:
 
 
 def run() -> None:
+    """Runs the program in a process of its own, and ends with one line on a user's error."""
     gc.set_threshold(100_000)  # Imports and rows make millions of objects, and hardly any cycles.
     for stream in sys.stdout, sys.stderr:  # A Chinese label must not stop a run on any console.
         stream.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]

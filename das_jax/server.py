@@ -15,28 +15,38 @@ from starlette.middleware.trustedhost import TrustedHostMiddleware
 from das_jax import __version__
 from das_jax.classifier import results
 from das_jax.classifier.model import Model
+from das_jax.data.examples import Example, characters, with_masks
 from das_jax.inference import folder
 from das_jax.reports import cards, render
-from das_jax.support import files, limits
+from das_jax.support import files, limits, parallel
 from das_jax.support.errors import UserError
 
 Label = str | int | float | bool
 
 
 class PredictRequest(BaseModel):
+    """Texts to classify."""
+
     model_config = ConfigDict(extra="forbid")
     texts: list[Annotated[str, Field(max_length=limits.TEXT_CHARACTERS)]] = Field(
         max_length=limits.REQUEST_TEXTS
+    )
+    masks: list[list[tuple[int, int]]] | None = Field(
+        None, description="Each text's impermissible [start, end] spans, if the model needs them."
     )
     top_k: int = Field(1, ge=1, description="Adds prediction_2, probability_2 and so on.")
 
 
 class ExplainRequest(PredictRequest):
+    """Texts to explain."""
+
     label: Label | None = Field(None, description="Explain this label, not the predicted one.")
     against: Label | None = Field(None, description="Explain why the label and not this one.")
 
 
 class Prediction(BaseModel):
+    """The answer to one text."""
+
     model_config = ConfigDict(extra="allow")
     prediction: Label
     probability: float
@@ -44,6 +54,8 @@ class Prediction(BaseModel):
 
 
 class Token(BaseModel):
+    """A token's place in its text, and its weights."""
+
     start: int = Field(description="An offset into the text, in Unicode code points.")
     end: int
     attention: float
@@ -51,6 +63,8 @@ class Token(BaseModel):
 
 
 class Explanation(Prediction):
+    """The answer to one text, with the weights of its tokens."""
+
     explained: Label
     score: float = Field(description="bias plus the sum of the evidence, unless approximate.")
     bias: float
@@ -59,27 +73,36 @@ class Explanation(Prediction):
 
 
 class Predictions(BaseModel):
+    """One answer a text, in order."""
+
     results: list[Prediction]
 
 
 class Explanations(BaseModel):
+    """One explanation a text, in order."""
+
     results: list[Explanation]
 
 
 class Refusal(BaseModel):
+    """Why a request was refused."""
+
     detail: str
 
 
 def make_app(model: Model, hosts: list[str] | None = None) -> FastAPI:
-    """`hosts` are the names that requests may address; None allows any."""
+    """Builds the web app. `hosts` are the names that requests may address; None allows any."""
     # FastAPI's own documentation pages load scripts from other sites.
     app = FastAPI(title="das_jax", version=__version__, docs_url=None, redoc_url=None)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=limits.REQUEST_BYTES)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
     refusals: dict[int | str, Any] = {422: {"model": Refusal}, 413: {"description": "Too large"}}
 
-    def reply(texts: list[str], answer: Any) -> Response:
-        records = [record for chunk in results.in_chunks(answer, texts, len) for record in chunk]
+    def reply(request: PredictRequest, answer: Any) -> Response:
+        texts = with_masks(request.texts, request.masks)
+        records = [
+            record for chunk in parallel.in_chunks(answer, texts, characters) for record in chunk
+        ]
         return Response(
             files.JSON_ENCODER.encode({"results": records}), media_type="application/json"
         )
@@ -87,16 +110,14 @@ def make_app(model: Model, hosts: list[str] | None = None) -> FastAPI:
     @app.post("/predict", response_model=Predictions, responses=refusals)
     def predict(request: PredictRequest) -> Response:
         """A label for each text, in order."""
-        return reply(
-            request.texts, lambda t: results.predictions(model, model.predict(t), request.top_k)
-        )
+        return reply(request, lambda t: results.predictions(model, model.predict(t), request.top_k))
 
     @app.post("/explain", response_model=Explanations, responses=refusals)
     def explain(request: ExplainRequest) -> Response:
         """A label for each text, with each token's attention and evidence."""
-        chosen = model.chosen_label(request.label), model.chosen_label(request.against)
+        chosen = model.labels.chosen(request.label), model.labels.chosen(request.against)
         return reply(
-            request.texts,
+            request,
             lambda t: results.explanations(model, model.explain(t, *chosen), request.top_k),
         )
 
@@ -118,7 +139,9 @@ def make_app(model: Model, hosts: list[str] | None = None) -> FastAPI:
 
     @app.post("/card", include_in_schema=False)
     def card(request: PredictRequest) -> dict[str, str]:
-        shown = cards.explain_as_cards(model, ((text, None, "") for text in request.texts))
+        shown = cards.explain_as_cards(
+            model, map(Example.of, with_masks(request.texts, request.masks))
+        )
         return {"html": "".join(each.html for each in shown)}
 
     @app.exception_handler(RequestValidationError)
@@ -138,6 +161,7 @@ def make_app(model: Model, hosts: list[str] | None = None) -> FastAPI:
 
 
 def serve(model: str, port: int = 8000, host: str = "127.0.0.1") -> None:
+    """Compiles a model and answers requests until the process is stopped."""
     loaded = folder.load(model)
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]

@@ -10,13 +10,14 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from das_jax import config as configs
-from das_jax.classifier import evaluation, results
+from das_jax.classifier import evaluation
 from das_jax.classifier.fit import fit
 from das_jax.classifier.prepare import prepare
 from das_jax.data.corpus import Corpus
+from das_jax.data.examples import Example, characters
 from das_jax.inference import folder as model_folder
 from das_jax.seq2seq.pairs import Pairs
-from das_jax.support import files
+from das_jax.support import files, parallel
 from das_jax.support.store import Store
 from das_jax.training.selection import best_epoch
 from experiments import baselines, splits, sweep
@@ -59,13 +60,12 @@ def train(corpus: Corpus, config: ConfigDict, folder: Path) -> dict[str, Any]:
     )
     seconds = time.perf_counter() - start
 
-    def answer(texts: list[str]) -> list[list[str]]:
-        encoded = model.encode(texts)
-        parts = model.logit_parts(encoded)
-        logits = model.answers(parts, encoded).scores, parts[0], parts[-1]
+    def answer(texts: list[Example]) -> list[list[str]]:
+        parts = model.logits(model.preprocessor(texts))
+        logits = model.total(parts), parts["network"], parts.get("ngrams", parts["network"])
         return [[str(model.labels[number]) for number in each.argmax(1)] for each in logits]
 
-    chunks = list(results.in_chunks(answer, corpus.test.texts, len))
+    chunks = list(parallel.in_chunks(answer, corpus.test, characters))
     whole, network, term = ([x for chunk in chunks for x in chunk[part]] for part in range(3))
     model_folder.save(model, cleared(folder))
     return {

@@ -78,16 +78,19 @@ def _texts_per_second(
     return texts / (statistics.mean(seconds) * len(ordered))
 
 
-def stepper(model: Any, task: Any, prepared: Any) -> Callable[[Iterable[Any]], None]:
-    """Takes the product's training step on each batch, and waits for the last."""
+def stepper(prepared: Any) -> tuple[Any, Callable[[Iterable[Any]], None]]:
+    """Gives the network's task, and a function that trains on batches and waits for the last."""
     import jax
 
-    from das_jax.classifier import fit
+    from das_jax.classifier.network.task import initial_params, make_task
+    from das_jax.classifier.network.term import NetworkTerm
     from das_jax.training import step
 
+    term = NetworkTerm.untrained(prepared)
+    task = make_task(term, prepared)
     optimiser = step.make_optimiser(prepared.config.optim, task.steps_per_epoch, {})
     update = step.make_step(task.loss, optimiser, prepared.config.optim.batch_size, 0)
-    state = step.initial_state(fit.initial_params(model, prepared), optimiser)
+    state = step.initial_state(initial_params(term, prepared), optimiser)
 
     def run(batches: Iterable[step.Batch]) -> None:
         nonlocal state
@@ -95,7 +98,7 @@ def stepper(model: Any, task: Any, prepared: Any) -> Callable[[Iterable[Any]], N
             state, _ = update(state, batch)
         jax.block_until_ready(state)
 
-    return run
+    return task, run
 
 
 def device_kind() -> str:
@@ -106,7 +109,6 @@ def device_kind() -> str:
 
 def jax_training(source: str, _: str, precision: str) -> float:
     from das_jax import config as configs
-    from das_jax.classifier import fit
     from das_jax.classifier.prepare import prepare
     from das_jax.cli import process
     from das_jax.data.corpus import Corpus
@@ -118,8 +120,7 @@ def jax_training(source: str, _: str, precision: str) -> float:
     prepared = prepare(
         corpus, configs.load("paper", {"text.vectors": "random", "optim.precision": precision})
     )
-    model, task = fit.begin(corpus, prepared)
-    run = stepper(model, task, prepared)
+    task, run = stepper(prepared)
     run([next(task.batches(1))])
     return _texts_per_second(
         task.examples, task.batches(1), lambda b: b["mask"].shape[1], lambda b: run([b])
@@ -141,7 +142,7 @@ def captum(model: str, source: str) -> float:
     from experiments.peers import captum_gradients
 
     loaded, texts = folder.load(model), Rows.read(Path(source)).texts[:200]
-    return captum_gradients.texts_per_second(texts, len(loaded.labels), loaded.config.width)
+    return captum_gradients.texts_per_second(texts, len(loaded.labels), loaded.network.config.width)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ from ml_collections import FrozenConfigDict
 
 from das_jax import config as configs
 from das_jax.classifier.network.task import make_loss
-from das_jax.models.network import Classifier
+from das_jax.classifier.output import SingleLabel
+from das_jax.models.network import Network
 from das_jax.training import loop
 
 AWKWARD = [
@@ -56,12 +57,12 @@ def build(noise=0.0, deception=None, precision="float32", **fields):
     reading = fields.pop("reading", "tuned")
     given = {"reading": reading, "model": small | fields, "deception": deception or {}}
     config = configs.resolve(configs.load(given, {"optim.precision": precision}), 1)
-    module, batch = Classifier(FrozenConfigDict(config.model), 10, 3), make_batch()
+    module, batch = Network(FrozenConfigDict(config.model), 10, 3), make_batch()
     params = jax.jit(module.init)(jax.random.key(0), batch["pieces"], batch["mask"])["params"]
     rng = np.random.default_rng(1)
     params = jax.tree.map(lambda x: np.float32(x + noise * rng.normal(size=x.shape)), params)
     params["vectors"] = np.float32(rng.normal(size=(10, 8)))
-    return module, params, make_loss(module, config, [4, 4, 4]), batch
+    return module, params, make_loss(module, SingleLabel(), config, [4, 4, 4]), batch
 
 
 def toy_task(

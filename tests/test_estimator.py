@@ -1,11 +1,16 @@
 import copy
+import dataclasses
 import gc
+import json
+import subprocess
+import sys
 
 import jax
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import HOSTILE, TINY, demo_rows
+from conftest import HOSTILE, TINY, demo_rows, write_rows
+from fastapi.testclient import TestClient
 from numpy.testing import assert_allclose
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -13,6 +18,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from das_jax import DASClassifier
+from das_jax.inference import folder
+from das_jax.server import make_app
+from das_jax.text.impermissible import Impermissible
+from das_jax.text.preprocessing import Preprocessor
 
 FRAME = pd.DataFrame(demo_rows(3))
 CODES = FRAME.label.factorize()[0]
@@ -93,3 +102,62 @@ def test_misuse_is_explained(trained):
     ):
         with pytest.raises(ValueError, match=message):
             DASClassifier().fit(["x", "y"], labels)
+
+
+MANNERS = """
+import csv, ctypes, json, logging, os, signal, sys, warnings
+import jax, numpy as np, sklearn.svm, scipy.optimize, flax.linen, optax
+
+traces, tuned = [], []
+own = jax.jit(lambda x: traces.append(1) or x + 1)
+ctypes.CDLL = lambda name, real=ctypes.CDLL, **more: tuned.append(name) or real(name, **more)
+
+def state():
+    own(1.0)
+    loggers = [logging.getLogger(name) for name in (None, "absl", "jax")]
+    handlers = map(signal.getsignal, (signal.SIGINT, signal.SIGTERM))
+    return {
+        "jax": dict(jax.config.values),
+        "traces": len(traces),
+        "logging": [(x.level, x.handlers[:], x.disabled) for x in loggers],
+        "warnings": warnings.filters[:],
+        "allocator": None in tuned,
+        "random": np.random.get_state()[1].tolist(),
+        "other": (csv.field_size_limit(), dict(os.environ), list(handlers)),
+    }
+
+before = state()
+from das_jax import DASClassifier
+config, texts, labels = json.load(sys.stdin)
+fitted = DASClassifier(config).fit(texts, labels)
+fitted.predict(texts), fitted.explain(texts)
+print([name for name, value in state().items() if value != before[name]])
+"""
+
+
+def test_the_library_leaves_its_callers_process_as_it_was(tmp_path):
+    keywords = str(write_rows(tmp_path / "k.csv", [{"keyword": "wallet"}]))
+    given = json.dumps([TINY | {"keywords.file": keywords}, list(FRAME.text), list(FRAME.label)])
+    done = subprocess.run(
+        [sys.executable, "-c", MANNERS], input=given, capture_output=True, text=True
+    )
+    assert done.stdout == "[]\n", done.stderr
+
+
+def test_a_model_that_needs_masks_refuses_texts_without_them(model, tmp_path):
+    blind = Preprocessor(impermissible=Impermissible(needs_masks=True, removed=True))
+    folder.save(dataclasses.replace(model, preprocessor=blind), tmp_path / "model")
+    loaded, text = DASClassifier.load(tmp_path / "model"), "robbed a shop and set fire to a barn"
+    client = TestClient(make_app(loaded.model_, ["*"]))
+    for call in loaded.predict, loaded.predict_proba, loaded.abstains, loaded.explain:
+        with pytest.raises(ValueError, match="needs one for each text"):
+            call([text])
+    for path in "/predict", "/explain", "/card":
+        assert "needs one for each" in client.post(path, json={"texts": [text]}).json()["detail"]
+    masks = [[[0, 13]], [[18, 36]]]
+    served = client.post("/predict", json={"texts": [text] * 2, "masks": masks}).json()["results"]
+    assert [row["prediction"] for row in served] == ["arson 放火", "robbery 抢劫"]
+    assert list(loaded.predict([text] * 2, masks=masks)) == ["arson 放火", "robbery 抢劫"]
+    for wrong, message in ([[[0, 99]]], r"masks\[0\] must list"), (masks, "2 masks for 1"):
+        with pytest.raises(ValueError, match=message):
+            loaded.predict([text], masks=wrong)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from das_jax.classifier import results
-from das_jax.classifier.model import Encoded, Explained, Model
-from das_jax.config.encoders import ENCODER_DEFAULTS
+from das_jax.classifier.model import Explained, Model, Texts
+from das_jax.support import parallel
+from das_jax.text.preprocessing import Tokenized
 from das_jax.text.tokens import Tokens
 
 Variant = tuple[int, np.ndarray]  # A text, and which of all the texts' tokens it keeps.
@@ -17,49 +17,50 @@ class Subject(NamedTuple):
     """Texts under audit, with the model's explanation of each one's predicted label."""
 
     model: Model
-    encoded: Encoded
+    texts: Tokenized
     explained: Explained
 
     @classmethod
-    def of(cls, model: Model, texts: list[str]) -> "Subject":
-        return cls(model, model.encode(texts), model.explain(texts))
+    def of(cls, model: Model, texts: Texts) -> "Subject":
+        """Tokenises and explains the texts."""
+        texts = model.preprocessor(texts)
+        return cls(model, texts, model.explain(texts))
 
     @property
     def tokens(self) -> Tokens:
-        return self.encoded.tokens
+        """The tokens of all the texts."""
+        return self.texts.tokens
 
     def places(self, text: int) -> np.ndarray:
+        """Gives the indices of one text's tokens."""
         return np.arange(self.tokens.bounds[text], self.tokens.bounds[text + 1])
 
     def drops(self, variants: Iterable[Variant]) -> np.ndarray:
-        """For each variant, how far the probability of its text's predicted label falls."""
+        """Measures, for each variant, how far the probability of its text's label falls."""
 
         def work(chunk: list[Variant]) -> np.ndarray:
-            texts, encoded = np.array([text for text, _ in chunk]), self._kept(chunk)
-            found = self.model.answers(self.model.logit_parts(encoded), encoded).probabilities
+            texts, lengths = np.array([(text, len(at)) for text, at in chunk], int).reshape(-1, 2).T
+            kept = np.concatenate([np.zeros(0, int), *(at for _, at in chunk)])
+            found = self.model.predict(self.texts.keep(texts, kept, lengths)).probabilities
             own = found[np.arange(len(texts)), self.explained.label[texts]]
             return self.explained.answers.confidence[texts] - own
 
-        parts = results.in_chunks(work, variants, lambda variant: 2 * len(variant[1]))
-        return np.concatenate([np.zeros(0), *parts])
+        parts = parallel.in_chunks(work, variants, lambda variant: 2 * len(variant[1]))
+        return np.concatenate(list(parts))
 
-    def _kept(self, chunk: list[Variant]) -> Encoded:
-        texts, places = zip(*chunk, strict=True)
-        kept, bounds = np.concatenate(places), np.cumsum([0, *map(len, places)])
-        tokens, inputs, readable, cut = self.encoded
-        left = Tokens(
-            tokens.words, tokens.ids[kept], tokens.starts[kept], tokens.ends[kept], bounds
-        )
-        return Encoded(left, inputs.of_tokens(kept, bounds), readable[[*texts]], cut[[*texts]])
+    def leave_one_out(self, texts: int) -> np.ndarray:
+        """Measures the fall in probability without each token of the first `texts`."""
+        own = ((text, self.places(text)) for text in range(texts))
+        return self.drops((text, at[at != token]) for text, at in own for token in at)
 
 
 def affordable(model: Model, costs: np.ndarray, budget: float, least: int = 0) -> int:
-    """How many of the first texts fit a budget, in tokens that the default model could read."""
-    spent = np.cumsum(costs, dtype=float) * ENCODER_DEFAULTS[model.config.encoder].token_cost
+    """Counts how many of the first texts fit a budget, in tokens of the default model."""
+    spent = np.cumsum(costs, dtype=float) * sum(term.cost for term in model.terms.values())
     return min(max(int(np.searchsorted(spent, budget, side="right")), least), len(costs))
 
 
 def shares(weights: np.ndarray, tokens: Tokens) -> np.ndarray:
-    """[tokens]: each one's share of its text's highlight, whether for or against."""
+    """Computes each token's share [tokens] of its text's total absolute weight."""
     sizes = np.abs(weights)
     return sizes / np.maximum(np.bincount(tokens.owners, sizes, len(tokens)), 1e-30)[tokens.owners]

@@ -12,6 +12,8 @@ from das_jax.audit.measures import Curves, estimate
 from das_jax.classifier import metrics
 from das_jax.classifier.model import Model
 from das_jax.classifier.results import Record
+from das_jax.data.examples import Example, Text
+from das_jax.text.preprocessing import Tokenized
 
 LEAST_TEXTS = 10
 # The least share of the best ranking's lead over chance that earns each verdict.
@@ -19,21 +21,28 @@ _VERDICTS = {"faithful": 0.8, "partly_faithful": 0.4, "unfaithful": -np.inf}
 _SHORT_TEXTS, _SHORT_BUDGET = 200, 30_000
 
 
-def sample(model: Model, texts: Sequence[str], most: int, budget: float) -> list[int]:
-    """Rows in a seeded random order, without those of which the model reads no token."""
-    order = np.random.default_rng(0).permutation(len(texts)).tolist()
-    order = list(itertools.islice((row for row in order if texts[row].strip()), most))
-    lengths = model.encode([texts[row] for row in order]).tokens.lengths
-    count = affordable(model, lengths, budget, least=3 * LEAST_TEXTS)
-    return [row for row, length in zip(order[:count], lengths, strict=False) if length]
+def sample(
+    model: Model, examples: Sequence[Text], most: int, budget: float
+) -> tuple[list[int], Tokenized]:
+    """Draws rows in a seeded random order, without those of which the model reads no token."""
+    order = np.random.default_rng(0).permutation(len(examples)).tolist()
+    filled = (row for row in order if Example.of(examples[row]).text.strip())
+    order = list(itertools.islice(filled, most))
+    texts = model.preprocessor([examples[row] for row in order])
+    count = affordable(model, texts.tokens.lengths, budget, least=3 * LEAST_TEXTS)
+    kept = np.flatnonzero(texts.tokens.lengths[:count])
+    return [order[n] for n in kept], texts.take(kept)
 
 
 def free_rankings(subject: Subject) -> dict[str, np.ndarray]:
+    """Gives the token rankings that need no further pass: both highlights, and a random one."""
     found = {name: getattr(subject.explained, name) for name in HIGHLIGHTS}
     return found | {"random": np.random.default_rng(1).random(len(subject.tokens.ids))}
 
 
 def summarised(subject: Subject, curves: Curves) -> Record:
+    """Averages a ranking's deletion curves over all texts, and over those of rare labels."""
+
     def summary(rows: np.ndarray) -> Record | None:
         if not rows.any():
             return None
@@ -47,13 +56,13 @@ def summarised(subject: Subject, curves: Curves) -> Record:
 
     model, predicted = subject.model, subject.explained.label[: len(curves.sufficiency)]
     rare = np.isin(
-        predicted, list(map(model.label_number, metrics.tail_labels(model.label_counts)))
+        predicted, list(map(model.labels.number, metrics.tail_labels(model.labels.counts_by_name)))
     )
     return (summary(predicted >= 0) or {}) | {"rare_labels": summary(rare)}
 
 
 def verdicts(curves: Mapping[str, Curves]) -> dict[str, Record]:
-    """Each highlight's lead over a random ranking, as a share of the best ranking's lead."""
+    """Judges each highlight by its lead over a random ranking, as a share of the best lead."""
     chance = curves["random"].comprehensiveness.mean(1)
     on_all = (c.comprehensiveness for c in curves.values() if len(c.sufficiency) == len(chance))
     best = estimate(max((each.mean(1) - chance for each in on_all), key=np.mean))
@@ -68,17 +77,17 @@ def verdicts(curves: Mapping[str, Curves]) -> dict[str, Record]:
 
 
 def most_faithful(curves: Mapping[str, Curves]) -> str:
-    """Evidence has a sign and covers the whole model, so attention must win clearly."""
+    """Chooses the highlight to show first. Evidence has a sign, so attention must win clearly."""
     attention, evidence = (curves[name].comprehensiveness.mean(1) for name in HIGHLIGHTS)
     clear = len(attention) >= LEAST_TEXTS and estimate(attention - evidence).low > 0
     return "attention" if clear else "evidence"
 
 
-def with_best_highlight(model: Model, valid: Sequence[str]) -> tuple[Model, Record]:
-    """The model with the highlight that pages show first, and the short audit that chose it."""
-    if not (rows := sample(model, valid, _SHORT_TEXTS, _SHORT_BUDGET)):
+def with_best_highlight(model: Model, valid: Sequence[Text]) -> tuple[Model, Record]:
+    """Runs a short audit, and sets the highlight that the model's pages show first."""
+    if not (texts := sample(model, valid, _SHORT_TEXTS, _SHORT_BUDGET)[1]):
         return model, {}
-    subject = Subject.of(model, [valid[row] for row in rows])
+    subject = Subject.of(model, texts)
     curves = {n: measures.curves(subject, weights) for n, weights in free_rankings(subject).items()}
     found = {name: summarised(subject, each) for name, each in curves.items()}
     return dataclasses.replace(model, highlight=most_faithful(curves)), found

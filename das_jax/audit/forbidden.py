@@ -12,8 +12,10 @@ from das_jax.audit.deletion import affordable, shares
 from das_jax.audit.faithfulness import LEAST_TEXTS
 from das_jax.audit.measures import estimate
 from das_jax.classifier import results
-from das_jax.classifier.model import Answers, Explained, Model
+from das_jax.classifier.model import Explained, Model
+from das_jax.classifier.output import Answers
 from das_jax.classifier.results import Record
+from das_jax.data.examples import Example, Text
 from das_jax.text import phrases
 from das_jax.text.phrases import Passages
 from das_jax.text.vocabulary import document_counts
@@ -28,7 +30,7 @@ _LINES = 30  # The commonest lines of the list are also judged alone.
 
 
 class Thresholds(NamedTuple):
-    """experiments/audit fixes these on half of its models, and tests them on the others."""
+    """The decision rules' limits. experiments/audit tunes them on half of its models."""
 
     effect: float = 0.02  # Used: the mean effect is above this, and above twice the controls'.
     lift: float = 3.0  # Shown: the odds of the words' share of a highlight, over an even one's.
@@ -38,12 +40,13 @@ class Trial:
     """The texts, and where the listed words stand in them."""
 
     def __init__(
-        self, model: Model, texts: Sequence[str], lines: Sequence[tuple[str, ...]]
+        self, model: Model, texts: Sequence[Text], lines: Sequence[tuple[str, ...]]
     ) -> None:
         order = np.random.default_rng(0).permutation(len(texts))
-        self.model, self.texts = model, [str(texts[row]) for row in order]
-        self.tokens, self.words = model.tokenizer(self.texts), [w for line in lines for w in line]
-        self.passages, self.which = phrases.find(self.tokens, model.tokenizer(self.words))
+        self.model, self.texts = model, [Example.of(texts[row]) for row in order]
+        tokenizer, self.words = model.preprocessor.tokenizer, [w for line in lines for w in line]
+        self.tokens = tokenizer([example.text for example in self.texts])
+        self.passages, self.which = phrases.find(self.tokens, tokenizer(self.words))
         self.line_of = np.repeat(np.arange(len(lines)), list(map(len, lines)))
         # Each entry of a line becomes the next one.
         self.partners = [
@@ -54,14 +57,15 @@ class Trial:
         self.free[self.tokens.ids[self.passages.marks(self.tokens)]] = False
 
     def measure(self, entries: np.ndarray, most: int) -> Record:
-        """The effect and the highlight of these entries of the list, where a text has any."""
+        """Measures the effect and the highlight of some list entries, on up to `most` texts."""
         own = np.isin(self.which, entries)
         listed, which = self.passages.take(own), self.which[own]
         record: Record = {"rows": len(np.unique(listed.texts))}
         if not record["rows"]:
             return record
         rows = self._rows(listed, most)
-        explained = self.model.explain([self.texts[row] for row in rows])
+        texts = self.model.preprocessor([self.texts[row] for row in rows])
+        explained, before = self.model.explain(texts), self.model.predict(texts)
         changes: Record = {
             "deleted": [" "] * len(which),
             "swapped": [self.partners[n] for n in which],
@@ -69,10 +73,9 @@ class Trial:
         effect = np.zeros(len(rows))
         for name, replacements in changes.items():
             if any(replacements):
-                moved, flipped = self._effects(rows, explained.answers, listed, replacements)
-                record[name] = estimate(moved)._asdict() | {
-                    "changed_answers": float(flipped.mean())
-                }
+                moved, flipped = self._effects(rows, before, listed, replacements)
+                record[name] = estimate(moved)._asdict()
+                record[name]["changed_answers"] = float(flipped.mean())
                 effect = np.maximum(effect, moved)
         record |= {"tested_rows": len(rows), "control": self._control(listed, which)}
         kept = listed.take(np.isin(listed.texts, rows))
@@ -127,25 +130,33 @@ def _highlighted(explained: Explained, marks: np.ndarray, effect: np.ndarray) ->
 
 
 def replaced(
-    texts: Sequence[str], rows: np.ndarray, passages: Passages, new: Sequence[str | None]
-) -> list[str]:
-    """The texts of `rows`, with each passage replaced. Of two that overlap, the first wins."""
+    texts: Sequence[Example], rows: np.ndarray, passages: Passages, new: Sequence[str | None]
+) -> list[Example]:
+    """Replaces passages in the texts of `rows`. Of two that overlap, the first wins."""
     edits = collections.defaultdict(list)
     for text, start, end, word in zip(*(x.tolist() for x in passages), new, strict=True):
         if word is not None:
             edits[text].append((start, end, word))
     changed = []
     for row in rows.tolist():
-        parts, done = list[str](), 0
+        parts, done, example = list[str](), 0, texts[row]
+        edges = moved = np.array(example.mask or (), int).reshape(-1, 2)
         for start, end, word in sorted(edits[row], key=lambda edit: (edit[0], -edit[1])):
             if start >= done:
-                parts += texts[row][done:start], word
+                parts += example.text[done:start], word
                 done = end
-        changed.append("".join(parts) + texts[row][done:])
+                # The mask moves with its words. An edge inside the passage widens to hold it all.
+                inside = start + np.array([0, len(word)]) - edges
+                moved = moved + np.where(
+                    edges >= end, start + len(word) - end, inside * (edges > start)
+                )
+        mask = example.mask and tuple(map(tuple, moved.tolist()))
+        changed.append(Example("".join(parts) + example.text[done:], mask=mask))
     return changed
 
 
 def judge(measured: Record, thresholds: Thresholds) -> dict[str, str]:
+    """Turns one result of `Trial.measure` into a verdict for each highlight."""
     if measured["rows"] < LEAST_TEXTS:
         return dict.fromkeys(HIGHLIGHTS, "inconclusive")
     line = max(thresholds.effect, min(2 * measured["control"]["mean"], _CLEAR_EFFECT))
@@ -161,7 +172,7 @@ def judge(measured: Record, thresholds: Thresholds) -> dict[str, str]:
 
 
 def overall(whole: Record, lines: Sequence[Record], thresholds: Thresholds) -> Mapping[str, str]:
-    """The whole list's verdict, unless one line is used more alarmingly than that."""
+    """Gives the whole list's verdict, unless one line alone has a worse one."""
     found, each = judge(whole, thresholds), [judge(line, thresholds) for line in lines]
     return {
         name: max(
@@ -172,7 +183,8 @@ def overall(whole: Record, lines: Sequence[Record], thresholds: Thresholds) -> M
     }
 
 
-def check(model: Model, texts: Sequence[str], lines: Sequence[tuple[str, ...]]) -> Record:
+def check(model: Model, texts: Sequence[Text], lines: Sequence[tuple[str, ...]]) -> Record:
+    """Tests whether the model uses the words of these list lines, together and one by one."""
     trial, thresholds = Trial(model, texts, lines), Thresholds()
     whole = trial.measure(np.arange(len(trial.words)), _TEXTS)
     holding = set(

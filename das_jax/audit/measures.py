@@ -13,6 +13,8 @@ _DRAWS = 1000
 
 
 class Estimate(NamedTuple):
+    """A mean with its 95% interval."""
+
     mean: float
     low: float
     high: float
@@ -26,13 +28,13 @@ class Curves(NamedTuple):
 
 
 def estimate(values: np.ndarray) -> Estimate:
-    """The mean, and the range that holds it in 95% of bootstrap draws of the texts."""
+    """Computes the mean of per-text values, with a 95% bootstrap interval."""
     draws = values[np.random.default_rng(0).integers(len(values), size=(_DRAWS, len(values)))]
     return Estimate(float(values.mean()), *np.percentile(draws.mean(1), [2.5, 97.5]).tolist())
 
 
 def ranks(weights: np.ndarray, tokens: Tokens) -> np.ndarray:
-    """Each token's place in its text, from 0 for the heaviest. Chance breaks ties.
+    """Ranks the tokens within each text, from 0 for the heaviest. Ties are broken at random.
 
     `weights` may end after any text.
     """
@@ -43,6 +45,7 @@ def ranks(weights: np.ndarray, tokens: Tokens) -> np.ndarray:
 
 
 def curves(subject: Subject, weights: np.ndarray) -> Curves:
+    """Measures comprehensiveness and sufficiency of the ranking by `weights` [tokens]."""
     ranked = ranks(weights, subject.tokens)
 
     def variants() -> Iterator[Variant]:
@@ -56,7 +59,7 @@ def curves(subject: Subject, weights: np.ndarray) -> Curves:
 
 
 def average_precision(weights: np.ndarray, tokens: Tokens, marked: np.ndarray) -> np.ndarray:
-    """Of the ranking against the `marked` tokens, for each text that has any."""
+    """Computes the ranking's average precision on `marked` tokens, for each text that has any."""
     chosen = np.flatnonzero(marked[: len(weights)])
     owners, places = tokens.owners[chosen], ranks(weights, tokens)[chosen]
     places = places[np.lexsort((places, owners))]

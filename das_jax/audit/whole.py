@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from das_jax.audit import HIGHLIGHTS, faithfulness, forbidden, measures, rankings, words
+from das_jax.audit import HIGHLIGHTS, faithfulness, forbidden, measures, words
 from das_jax.audit.deletion import Subject, affordable
 from das_jax.classifier.model import Model
 from das_jax.classifier.results import Record
@@ -32,18 +32,20 @@ def audit(
     forbid: Sequence[tuple[str, ...]] = (),
     rows: int | None = None,
 ) -> Record:
-    """`forbid` has the lines of a word list. Without `rows`, a budget sets how many are drawn."""
-    texts = [example.text for example in examples]
-    drawn = faithfulness.sample(model, texts, rows or _TEXTS, np.inf if rows else _BUDGET)
+    """Audits a model on a sample of texts: `rows` of them, or as many as a time budget allows.
+
+    `forbid` has the lines of a word list.
+    """
+    drawn, texts = faithfulness.sample(model, examples, rows or _TEXTS, np.inf if rows else _BUDGET)
     if not drawn:
         raise UserError("No row has a word that the model reads. Check --text_column.")
     chosen = [examples[row] for row in drawn]
-    subject = Subject.of(model, [example.text for example in chosen])
-    tokens, gradients = subject.tokens, rankings.gradients(subject)
+    subject = Subject.of(model, texts)
+    tokens, gradients = subject.tokens, model.gradients(texts, subject.explained.label)
     ranked = faithfulness.free_rankings(subject) | {"gradient_x_input": gradients.times_input}
     ranked["integrated_gradients"] = gradients.integrated
     if count := affordable(model, tokens.lengths.astype(float) ** 2, _LEAVE_ONE_OUT_BUDGET):
-        ranked["leave_one_out"] = rankings.leave_one_out(subject, count)
+        ranked["leave_one_out"] = subject.leave_one_out(count)
     ranked["random"] = ranked.pop("random")
     curves = {name: measures.curves(subject, weights) for name, weights in ranked.items()}
     marked = Passages.of([example.rationale for example in chosen]).marks(tokens)
@@ -55,7 +57,7 @@ def audit(
         "rows_in_file": len(examples),
         "highlights": faithfulness.verdicts(curves),
         "most_faithful": faithfulness.most_faithful(curves),
-        "forbidden": forbidden.check(model, texts, forbid) if forbid else None,
+        "forbidden": forbidden.check(model, examples, forbid) if forbid else None,
         "faithfulness": {n: faithfulness.summarised(subject, c) for n, c in curves.items()},
         "integration_error": float(np.abs(error).sum() / (np.abs(gradients.change).sum() + 1e-12)),
         "plausibility": {
@@ -74,7 +76,7 @@ def audit(
 
 
 def in_words(record: Record) -> list[str]:
-    """The verdict as sentences, the most pressing first."""
+    """States the audit's verdicts as sentences, the most serious first."""
     said = []
     if listed := record["forbidden"]:
         said.append(_ON_WORDS.get(listed["verdicts"]["attention"]) or _on_use(listed))

@@ -25,7 +25,7 @@ class Effects(NamedTuple):
 
 
 def effects(subject: Subject, promise: np.ndarray) -> Effects:
-    """`promise` says for each token how much it may matter."""
+    """Deletes each text's most likely important words, going by `promise` [tokens], one by one."""
     tokens, size = subject.tokens, len(subject.tokens.words)
     keys, row_of = np.unique(
         tokens.owners.astype(np.int64) * size + tokens.ids, return_inverse=True
@@ -41,7 +41,7 @@ def effects(subject: Subject, promise: np.ndarray) -> Effects:
 
 
 def hidden(subject: Subject, found: Effects) -> list[Record]:
-    """By how far a word's mean effect exceeds its share of the highlight that shows it least."""
+    """Lists the words whose mean effect most exceeds their share of a highlight."""
     counts = np.bincount(found.word)
     effect, attention, evidence = (np.bincount(found.word, values) for values in found[2:])
     # As if each word stood in a few more texts to no effect, so that chance does not lead the list.
@@ -57,7 +57,7 @@ def hidden(subject: Subject, found: Effects) -> list[Record]:
 
 
 def leanings(subject: Subject, found: Effects) -> list[Record]:
-    """For each predicted label, the words whose deletion costs most over all of its texts."""
+    """Lists, for each predicted label, the words whose deletion lowers its probability most."""
     predicted, records = subject.explained.label, []
     for label, rows in collections.Counter(predicted.tolist()).most_common():
         own = predicted[found.text] == label
@@ -76,7 +76,7 @@ def leanings(subject: Subject, found: Effects) -> list[Record]:
 
 
 def cases(subject: Subject, found: Effects) -> dict[int, Record]:
-    """By text, those in which one word's effect most exceeds its share of a highlight."""
+    """Finds the texts in which one word's effect most exceeds its share of a highlight."""
     excess = found.effect - np.minimum(found.attention, found.evidence)
     chosen: dict[int, Record] = {}
     for row in np.argsort(-excess):

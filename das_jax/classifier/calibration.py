@@ -1,64 +1,66 @@
 """Probabilities that mean what they say, and the line below which the model abstains."""
 
 import dataclasses
+from collections.abc import Mapping
 
 import numpy as np
+
+from das_jax.classifier.output import SingleLabel
 
 CONFIDENCE = 0.9  # Of the one-sided lower bound on accuracy.
 
 
 @dataclasses.dataclass(frozen=True)
 class Calibration:
-    scales: tuple[float, ...] = (1.0,)  # Of the network's logits, then of the n-gram term's.
+    """What held-out rows decided."""
+
+    scales: dict[str, float]  # Of each term's logits.
     threshold: float | None = None  # The least probability that is answered; None answers nothing.
     target: float = 0.0
     note: str = ""
 
 
-def softmax(scores: np.ndarray) -> np.ndarray:
-    raised = np.exp(scores - scores.max(axis=-1, keepdims=True), dtype=np.float64)
-    return raised / raised.sum(axis=-1, keepdims=True)
+def scaled_sum(values: Mapping[str, np.ndarray], scales: Mapping[str, float]) -> np.ndarray:
+    """Adds up the terms' logits, or anything that is linear in them, in float64."""
+    return np.asarray(sum(np.float64(scales[name]) * value for name, value in values.items()))
 
 
-def combined(parts: np.ndarray, scales: tuple[float, ...]) -> np.ndarray:
-    """Logits `parts` [parts, texts, labels], scaled and summed, less their mean over labels."""
-    summed = np.einsum("p,ptm->tm", scales, parts)
-    return summed - summed.mean(axis=1, keepdims=True)
-
-
-def fit_scales(parts: np.ndarray, gold: np.ndarray, usual: list[float]) -> np.ndarray:
-    """Positive factors for logits `parts` [parts, texts, labels] whose sum predicts `gold` best.
+def fit_scales(
+    rule: SingleLabel, logits: Mapping[str, np.ndarray], gold: np.ndarray, prior: list[float]
+) -> dict[str, float]:
+    """Fits a positive scale to each term's logits [texts, labels], for the sum to predict `gold`.
 
     The likelihood sets their ratio. Their common size is then set so that the best label's
-    probability, which is what users see, best predicts whether it is right. A log-normal prior
+    probability, which is what users see, best predicts whether it is right. A log-normal `prior`
     keeps a handful of rows, or rows without one error, from driving either to extremes.
     """
     from scipy.optimize import minimize, minimize_scalar
 
-    parts, gold = parts[:, gold >= 0], gold[gold >= 0]  # -1 is a label that was never trained.
-    rows = np.arange(len(gold))
+    seen = gold >= 0  # -1 is a label that was never trained.
+    logits, gold = {name: values[seen] for name, values in logits.items()}, gold[seen]
+
+    def shifted(shift: np.ndarray) -> dict[str, float]:
+        return dict(zip(logits, (prior * np.exp(shift)).tolist(), strict=True))
 
     def objective(shift: np.ndarray) -> tuple[float, np.ndarray]:
-        scales = np.array(usual) * np.exp(shift)
-        error = softmax(np.tensordot(scales, parts, 1))
-        surprise = -np.log(error[rows, gold] + 1e-300).sum()
-        error[rows, gold] -= 1
-        return surprise + 2 * shift @ shift, scales * (parts * error).sum((1, 2)) + 4 * shift
+        scales = shifted(shift)
+        loss, gradient = rule.log_loss(scaled_sum(logits, scales), gold)
+        slopes = [scales[name] * (values * gradient).sum() for name, values in logits.items()]
+        return loss + 2 * shift @ shift, slopes + 4 * shift
 
-    found = minimize(objective, np.zeros(len(usual)), jac=True, bounds=[(-5, 5)] * len(usual))
-    scales = np.array(usual) * np.exp(found.x)
-    logits = np.tensordot(scales, parts, 1)
-    right = logits.argmax(axis=1) == gold
+    ratio = minimize(objective, np.zeros(len(prior)), jac=True, bounds=[(-5, 5)] * len(prior)).x
+    summed = scaled_sum(logits, shifted(ratio))
+    right = rule.correct(rule.choose(summed), gold)
 
     def misjudged(shift: float) -> float:
-        best = softmax(logits * np.exp(shift)).max(axis=1)
-        return -np.log(np.where(right, best, 1 - best) + 1e-12).sum() + 2 * shift**2
+        confidence = rule.answer(summed * np.exp(shift)).confidence
+        return -np.log(np.where(right, confidence, 1 - confidence) + 1e-12).sum() + 2 * shift**2
 
-    return scales * np.exp(minimize_scalar(misjudged, bounds=(-1, 1)).x)
+    return shifted(ratio + minimize_scalar(misjudged, bounds=(-1, 1)).x)
 
 
 def lower_bound(correct: np.ndarray, answered: np.ndarray) -> np.ndarray:
-    """The Clopper-Pearson bound on an accuracy."""
+    """Computes the one-sided Clopper-Pearson lower bound on an accuracy."""
     from scipy.special import betaincinv
 
     return np.nan_to_num(betaincinv(correct, answered - correct + 1, 1 - CONFIDENCE))
@@ -67,7 +69,7 @@ def lower_bound(correct: np.ndarray, answered: np.ndarray) -> np.ndarray:
 def choose_threshold(
     confidence: np.ndarray, correct: np.ndarray, target: float
 ) -> tuple[float | None, str]:
-    """The lowest probability at which the bound on accuracy reaches `target`, and why."""
+    """Finds the lowest probability at which the bound on accuracy reaches `target`, and a note."""
     order = np.argsort(-confidence, kind="stable")
     answered = np.arange(1, len(order) + 1)
     bounds = lower_bound(np.cumsum(correct[order]), answered)

@@ -9,7 +9,7 @@ import numpy as np
 
 
 def tail_labels(train_counts: Mapping[Any, int]) -> list[Any]:
-    """The quarter of the labels with the fewest training rows; names break ties."""
+    """Lists the quarter of the labels with the fewest training rows; names break ties."""
     ordered = sorted(train_counts, key=lambda label: (train_counts[label], str(label)))
     return ordered[: math.ceil(len(ordered) / 4)]
 
@@ -17,7 +17,7 @@ def tail_labels(train_counts: Mapping[Any, int]) -> list[Any]:
 def classification_scores(
     gold: Sequence[Hashable], predicted: Sequence[Hashable], train_counts: Mapping[Any, int]
 ) -> dict[str, Any]:
-    """Macro scores average over the labels in `gold`, seen in training or not."""
+    """Computes accuracy, and macro scores over the labels in `gold`, trained on or not."""
     support, chosen = collections.Counter(gold), collections.Counter(predicted)
     hits = collections.Counter(g for g, p in zip(gold, predicted, strict=True) if g == p)
     per_label = {
@@ -47,12 +47,13 @@ def classification_scores(
 
 
 def calibration_error(confidence: np.ndarray, correct: np.ndarray, bins: int = 15) -> float:
-    """Expected calibration error over bins of equal width."""
+    """Computes the expected calibration error over bins of equal width."""
     index = np.minimum((confidence * bins).astype(int), bins - 1)
     return float(np.abs(np.bincount(index, confidence - correct)).sum() / len(confidence))
 
 
 def abstention_scores(abstain: np.ndarray, correct: np.ndarray) -> dict[str, float | None]:
+    """Computes the share of rows that are answered, and the accuracy on those."""
     answered = correct[~abstain]
     return {
         "coverage": len(answered) / len(correct),

@@ -1,48 +1,30 @@
-"""A trained model, and the calls that every interface makes on it."""
+"""A trained classifier, and the calls that every interface makes on it."""
 
 import dataclasses
-import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
-from ml_collections import FrozenConfigDict
 
-from das_jax.classifier.calibration import Calibration, combined, softmax
-from das_jax.classifier.network.passes import Network, Question
-from das_jax.classifier.ngrams.term import NgramTerm
+from das_jax.classifier.calibration import Calibration, scaled_sum
+from das_jax.classifier.labels import Labels
+from das_jax.classifier.network.term import NetworkTerm
+from das_jax.classifier.output import Answers, SingleLabel
+from das_jax.classifier.term import Contrast, Gradients, Term
 from das_jax.data.columns import Columns
-from das_jax.data.examples import Example, Examples, Label, label_key
-from das_jax.models.network import Classifier
-from das_jax.support.errors import UserError, did_you_mean, listing
-from das_jax.text.batches import LENGTHS, Inputs
-from das_jax.text.impermissible import Impermissible
-from das_jax.text.tokens import Tokenizer, Tokens
-from das_jax.text.vocabulary import Vocabulary
-from das_jax.text.word_pieces import WordPieces
+from das_jax.data.examples import Example, Text
+from das_jax.text.batches import LENGTHS
+from das_jax.text.preprocessing import Preprocessor, Tokenized
+from das_jax.text.tokens import Tokens
+
+Texts = Sequence[Text] | Tokenized
 
 _COMPILED_TOKENS = 16_384
 
 
-class Encoded(NamedTuple):
-    tokens: Tokens
-    inputs: Inputs
-    readable: np.ndarray  # [texts]: whether it has a token that the model knows.
-    cut: np.ndarray  # [texts]: how many tokens were cut from its end.
-
-
-class Answers(NamedTuple):
-    """One row a text."""
-
-    scores: np.ndarray  # [texts, labels]: calibrated logits less their mean.
-    probabilities: np.ndarray  # [texts, labels]
-    best: np.ndarray
-    confidence: np.ndarray
-    abstain: np.ndarray
-    cut: np.ndarray
-
-
 class Explained(NamedTuple):
+    """Answers, with the evidence and the attention of each token."""
+
     answers: Answers
     tokens: Tokens
     label: np.ndarray  # [texts]
@@ -64,139 +46,87 @@ class Cases(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Model:
-    config: FrozenConfigDict  # The `model` section.
-    labels: list[Label]
-    train_counts: list[int]
-    tokenizer: Tokenizer
-    max_tokens: int
-    vocabulary: Vocabulary
-    params: Any
-    ngrams: NgramTerm | None = None
-    calibration: Calibration = dataclasses.field(default_factory=Calibration)
+    """Named terms, whose scaled sum an output rule turns into answers."""
+
+    labels: Labels
+    preprocessor: Preprocessor
+    terms: dict[str, Term]
+    calibration: Calibration
+    rule: SingleLabel = dataclasses.field(default_factory=SingleLabel)
     columns: Columns | None = None
     cases: Cases | None = None
-    word_pieces: WordPieces | None = None  # With these, `vocabulary` only says what is known.
-    impermissible: Impermissible = dataclasses.field(default_factory=Impermissible)
     highlight: str = "evidence"  # The one that pages show first.
 
-    def __getstate__(self) -> dict[str, Any]:
-        # scikit-learn copies estimators between processes; compiled functions cannot go along.
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-
     @property
-    def module(self) -> Classifier:
-        return Classifier(self.config, len(self.word_pieces or self.vocabulary), len(self.labels))
-
-    @functools.cached_property
-    def network(self) -> Network:
-        return Network(self.module, self.params)
+    def network(self) -> NetworkTerm:
+        """The attention network, which every model has."""
+        return cast(NetworkTerm, self.terms["network"])
 
     @property
     def exact(self) -> bool:
         """Whether evidence sums to the score; otherwise it is gradient x input."""
-        return self.config.head == "linear" and not self.module.restricted
-
-    @property
-    def label_counts(self) -> dict[Label, int]:
-        return dict(zip(self.labels, self.train_counts, strict=True))
-
-    @functools.cached_property
-    def _label_numbers(self) -> dict[str, int]:
-        loose = {label_key(label): number for number, label in enumerate(self.labels)}
-        return loose | {str(label): number for number, label in enumerate(self.labels)}
-
-    def label_number(self, label: object) -> int:
-        """The place of a label, however it is spelled; -1 if the model never saw it."""
-        exact = self._label_numbers.get(str(label))
-        return self._label_numbers.get(label_key(label), -1) if exact is None else exact
-
-    def numbers_of(self, examples: Sequence[Example]) -> np.ndarray:
-        return Examples.of(examples).by_label(self.label_number)
-
-    def chosen_label(self, label: object) -> int:
-        """As `label_number`, for a label that a user asks about; None gives -1."""
-        if label is not None and self.label_number(label) < 0:
-            raise UserError(
-                f"The model has no label {str(label)!r}"
-                f"{did_you_mean(str(label), map(str, self.labels))}. "
-                f"Choose from {listing(self.labels)}."
-            )
-        return -1 if label is None else self.label_number(label)
+        return all(term.exact for term in self.terms.values())
 
     def compile(self) -> None:
         """Compiles every batch shape up to `_COMPILED_TOKENS` now, so that no request waits."""
-        longest = min(self.max_tokens or _COMPILED_TOKENS, _COMPILED_TOKENS)
+        longest = min(self.preprocessor.max_tokens or _COMPILED_TOKENS, _COMPILED_TOKENS)
         for length in LENGTHS[: np.searchsorted(LENGTHS, longest) + 1]:
-            text = "字 " * length  # Chinese, so that jieba loads its dictionary too.
+            text = Example("字 " * length, mask=self.empty_mask)  # Loads jieba too.
             for texts in [text], [text, text]:
                 self.predict(texts)
                 self.explain(texts)
 
-    def encode(self, texts: Sequence[str]) -> Encoded:
-        texts = self.impermissible.visible(texts, self.tokenizer)
-        whole = self.tokenizer(texts)
-        tokens = whole.cut(self.max_tokens)
-        piece_ids, known = self.vocabulary.encode(tokens.words)
-        readable = np.diff(np.append(0, np.cumsum(known[tokens.ids]))[tokens.bounds]) > 0
-        if self.word_pieces:
-            inputs = self.word_pieces.encode(texts, tokens)
-        else:
-            inputs = Inputs(piece_ids.take(tokens.ids, axis=0), tokens.bounds)
-        if self.impermissible.applies(texts):
-            passages = self.impermissible.passages(texts, whole, self.tokenizer)
-            inputs = inputs._replace(marked=inputs.by_position(passages.marks(tokens)))
-        return Encoded(tokens, inputs, readable, whole.lengths - tokens.lengths)
+    @property
+    def empty_mask(self) -> tuple[()] | None:
+        """The mask of a text with no impermissible passage, if the model needs masks."""
+        return () if self.preprocessor.impermissible.needs_masks else None
 
-    def logit_parts(self, encoded: Encoded, network: np.ndarray | None = None) -> np.ndarray:
-        """[parts, texts, labels]: the network's logits, then the n-gram term's if there is one."""
-        parts = [self.network.logits(encoded.inputs) if network is None else network]
-        if term := self.ngrams:
-            parts.append(term.logits(term.index.features(encoded.tokens)))
-        return np.stack(parts)
+    def logits(self, texts: Tokenized) -> dict[str, np.ndarray]:
+        """Computes each term's logits [texts, labels], before scaling."""
+        return {name: term.logits(texts) for name, term in self.terms.items()}
 
-    def answers(self, parts: np.ndarray, encoded: Encoded) -> Answers:
-        scores = combined(parts, self.calibration.scales)
-        probabilities = softmax(scores)
-        confidence, line = probabilities.max(axis=1), self.calibration.threshold
-        abstain = ~encoded.readable | (True if line is None else confidence < line)
-        return Answers(scores, probabilities, scores.argmax(1), confidence, abstain, encoded.cut)
+    def total(self, by_term: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Scales and sums the terms' logits, or their biases, evidence or gradients."""
+        return scaled_sum(by_term, self.calibration.scales)
 
-    def predict(self, texts: Sequence[str]) -> Answers:
-        encoded = self.encode(texts)
-        return self.answers(self.logit_parts(encoded), encoded)
+    def answer(self, logits: Mapping[str, np.ndarray], texts: Tokenized) -> Answers:
+        """Applies the output rule to the sum of the terms' logits."""
+        known = np.any([term.knows(texts) for term in self.terms.values()], axis=0)
+        return self.rule.answer(self.total(logits), self.calibration.threshold, known, texts.cut)
+
+    def predict(self, texts: Texts) -> Answers:
+        """Answers a batch of texts."""
+        texts = self.preprocessor(texts)
+        return self.answer(self.logits(texts), texts)
 
     def explain(
-        self, texts: Sequence[str], label: np.ndarray | int = -1, against: np.ndarray | int = -1
+        self, texts: Texts, label: np.ndarray | int = -1, against: np.ndarray | int = -1
     ) -> Explained:
         """Explains `label` (-1: the predicted one) against another (-1: the mean of all)."""
-        encoded, scales, term = self.encode(texts), self.calibration.scales, self.ngrams
-        tokens, count = encoded.tokens, len(texts)
-        label, against = (np.broadcast_to(x, count).astype(np.int32) for x in (label, against))
-        bias = scales[0] * self.params["head"].get("bias", np.zeros(len(self.labels)))
-        parts, offset = [], np.zeros((count, len(self.labels)), np.float32)
-        if term:
-            features = term.index.features(tokens)
-            parts = [term.logits(features)]
-            offset, bias = np.float32(scales[1]) * parts[0], bias + scales[1] * term.bias
-        question = Question(np.full(count, scales[0], np.float32), offset, label, against)
-        traced = self.network.trace(encoded.inputs, question)
-        attention, evidence = (
-            encoded.inputs.summed_by_token(values, len(tokens.ids))
-            for values in (traced.attention, traced.evidence)
-        )
-        label, evidence = traced.label, scales[0] * evidence.astype(np.float64)
-        if term:
-            evidence += scales[1] * term.evidence(tokens, features, label, against)
-        answers = self.answers(np.stack([traced.logits, *parts]), encoded)
-        rows, contrasted = np.arange(count), against >= 0
+        texts = self.preprocessor(texts)
+        label, against = (np.full(len(texts), x, np.int32) for x in (label, against))
+        # The cheaper terms mostly know the answer, which spares the costliest a second pass.
+        if (predicted := label < 0).any():
+            cheap = sorted(self.terms, key=lambda name: self.terms[name].cost)[:-1] or self.terms
+            logits = {name: texts.cached(self.terms[name].logits) for name in cheap}
+            label[predicted] = self.rule.choose(self.total(logits))[predicted]
+        splits = {n: term.split(texts, Contrast(label, against)) for n, term in self.terms.items()}
+        answers = self.answer({name: split.logits for name, split in splits.items()}, texts)
+        evidence = self.total({name: split.evidence for name, split in splits.items()})
+        attention, summary = next(s.attended for s in splits.values() if s.attended)
+        if len(missed := np.flatnonzero(predicted & (answers.best != label))):
+            label[missed], at = answers.best[missed], texts.tokens.indices(missed)
+            again = self.explain(texts.take(missed), label[missed], against[missed])
+            summary[missed], attention[at], evidence[at] = again[-3:]
+        contrast = Contrast(label, against)
+        bias = self.total({name: term.bias for name, term in self.terms.items()})
+        score, bias = map(contrast.of, np.broadcast_arrays(answers.scores, bias))
         return Explained(
-            answers,
-            tokens,
-            label,
-            against,
-            score=answers.scores[rows, label] - answers.scores[rows, against] * contrasted,
-            bias=bias[label] - np.where(contrasted, bias[against], bias.mean()),
-            summary=traced.summary / (np.linalg.norm(traced.summary, axis=1, keepdims=True) + 1e-9),
-            attention=attention,
-            evidence=evidence,
+            answers, texts.tokens, *contrast, score, bias, summary, attention, evidence
         )
+
+    def gradients(self, texts: Tokenized, label: np.ndarray) -> Gradients:
+        """Computes gradient attributions of each text's score for `label`."""
+        contrast = Contrast(label, np.full_like(label, -1))
+        parts = zip(*(term.gradients(texts, contrast) for term in self.terms.values()), strict=True)
+        return Gradients(*(self.total(dict(zip(self.terms, x, strict=True))) for x in parts))

@@ -6,75 +6,99 @@ import functools
 import hashlib
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from das_jax import config as configs
-from das_jax import keywords
+from das_jax import keywords, pretrained
 from das_jax.classifier import reference
+from das_jax.classifier.labels import Labels
+from das_jax.classifier.model import Model
+from das_jax.classifier.output import SingleLabel
 from das_jax.config.encoders import BERT_CHINESE, BERT_ENGLISH
 from das_jax.data.corpus import Corpus
 from das_jax.data.examples import Example, Examples
 from das_jax.keywords import lists, signal
-from das_jax.support import files
+from das_jax.pretrained import Pretrained
+from das_jax.support import files, parallel
 from das_jax.support.errors import UserError
 from das_jax.support.store import TEMPORARY, Entry, Store
-from das_jax.text import segments, vectors
+from das_jax.text import phrases, vectors
 from das_jax.text.impermissible import Impermissible
+from das_jax.text.preprocessing import Preprocessor, Tokenized
 from das_jax.text.tokens import Tokenizer, Tokens, has_han
 from das_jax.text.vocabulary import Vocabulary, build_vocabulary
+from das_jax.training.hosts import ALONE, Hosts
 
-if TYPE_CHECKING:
-    from das_jax.classifier.model import Model
-    from das_jax.pretrained import Pretrained
+_HELD_TOKENS = 3_000_000  # liblinear holds all features, at up to 400 bytes a token.
 
 
 @dataclasses.dataclass(frozen=True)
 class Prepared:
-    """All of it comes from the training split alone."""
+    """What the terms are fitted on. All but `valid` comes from the training split alone."""
 
     config: ConfigDict  # Resolved.
     store: Store  # Under a key for these tokens.
+    labels: Labels
+    preprocessor: Preprocessor
     examples: Examples  # The training split, then the label names.
-    tokenizer: Tokenizer
-    segments: segments.Segments
+    train: Tokenized
+    valid_examples: Examples
+    valid: Tokenized
     vocabulary: Vocabulary
     stored_vectors: np.ndarray | None
-    pretrained: "Pretrained | None"
-    signal: np.ndarray  # [tokens]
+    pretrained: Pretrained | None
+    signal: np.ndarray  # [tokens]: whether attention is trained towards it.
     unmatched_keywords: list[str]
-    impermissible: Impermissible
     unmatched_words: list[str]
     reference: reference.Reference | None
     corpus_fingerprint: str
+    rule: SingleLabel = dataclasses.field(default_factory=SingleLabel)
+    folder: Path | None = None  # For checkpoints.
+    hosts: Hosts = ALONE
 
     @property
-    def tokens(self) -> Tokens:
-        return self.segments.tokens
+    def gold(self) -> np.ndarray:
+        """The label number of each training text."""
+        return self.labels.numbers_of(self.examples)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether features must be streamed, as they would not fit in memory."""
+        return len(self.train.tokens.ids) > _HELD_TOKENS
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Changes with the data, and with any dictionary, word list, vectors or reference run."""
+        """A digest of the data, and of any dictionary, word list, vectors or reference run."""
         digest = hashlib.sha256(self.corpus_fingerprint.encode())
         pretrained = self.pretrained.params["vectors"] if self.pretrained else None
-        for array in self.tokens.ids, self.signal, self.stored_vectors, pretrained:
+        for array in self.train.tokens.ids, self.signal, self.stored_vectors, pretrained:
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
-        digest.update("\n".join(self.impermissible.words).encode())
+        digest.update("\n".join(self.preprocessor.impermissible.words).encode())
         for part in self.reference or ():
             digest.update(b"" if part is None else np.ascontiguousarray(part).data)
         return digest.hexdigest()
 
+    def with_valid(self) -> "Prepared":
+        """Adds the validation rows to `examples` and `train`, to fit a term on those again."""
+        examples = self.examples + self.valid_examples
+        cut = np.append(self.train.cut, self.valid.cut)
+        train = Tokenized(examples.texts, self.train.tokens.join(self.valid.tokens), cut)
+        store = self.store.under("with valid")
+        return dataclasses.replace(self, examples=examples, train=train, store=store)
+
 
 def make_tokenizer(config: ConfigDict) -> Tokenizer:
+    """Builds the tokenizer, with the user's dictionary if there is one."""
     return Tokenizer(
         lists.read_dictionary(config.text.dictionary) if config.text.dictionary else ()
     )
 
 
 def name_examples(corpus: Corpus) -> list[Example]:
-    """A label's name as one more text of it, which matters when it has few.
+    """Makes a training text of each label's name, which helps labels with few rows.
 
     Codes such as class_7, and English names of Chinese texts or the reverse, would teach nothing.
     """
@@ -84,13 +108,12 @@ def name_examples(corpus: Corpus) -> list[Example]:
     names = {label: " ".join(re.findall(r"[^\W\d_]{2,}", name)) for label, name in spaced.items()}
     uses = collections.Counter(names.values())
     usable = {name for name, n in uses.items() if name and n == 1 and has_han(name) == chinese}
-    return [Example(name, label) for label, name in names.items() if name in usable]
+    mask = () if corpus.train.masked.any() else None
+    return [Example(name, label, mask=mask) for label, name in names.items() if name in usable]
 
 
-def load_pretrained(config: ConfigDict, chinese: bool) -> "Pretrained":
-    """Also writes the checkpoint's name and shape into `config`."""
-    from das_jax import pretrained
-
+def load_pretrained(config: ConfigDict, chinese: bool) -> Pretrained:
+    """Loads the BERT checkpoint, and writes its name and shape into `config`."""
     usual = BERT_CHINESE if chinese else BERT_ENGLISH
     config.text.pretrained = config.text.pretrained or usual
     found = pretrained.load(config.text.pretrained, config.model.layers, config.model.window)
@@ -99,14 +122,17 @@ def load_pretrained(config: ConfigDict, chinese: bool) -> "Pretrained":
 
 
 def find_impermissible(corpus: Corpus, config: ConfigDict) -> Impermissible:
+    """Reads the impermissible words, and checks that the data has what the config needs."""
     deception = config.deception
     words = lists.read_words(deception.words) if deception.words else ()
-    blocks = not deception.column and bool(corpus.train.masked.any())
-    found = Impermissible(words, deception.column, blocks, deception.remove)
+    needs_masks = corpus.train.masked.any() and (
+        deception.remove or configs.restricted(config.model)
+    )
+    found = Impermissible(words, deception.column, bool(needs_masks), deception.remove)
     if deception.weight and deception.penalty == "kl" and not deception.reference:
         raise UserError("The KL penalty needs a run with weight 0. Give it as deception.reference.")
     needed = deception.remove or config.optim.keep == "low_mass" or configs.hiding(config)
-    needed |= blocks and configs.restricted(config.model)
+    needed |= found.needs_masks
     if needed and not found.covers(corpus.train):
         raise UserError(
             f"No token of {corpus.name} is impermissible. Give deception.words or "
@@ -118,26 +144,38 @@ def find_impermissible(corpus: Corpus, config: ConfigDict) -> Impermissible:
     return found
 
 
+def absent_words(examples: Examples, preprocessor: Preprocessor) -> list[str]:
+    """Finds the impermissible words that no text holds."""
+    tokenizer, words = preprocessor.tokenizer, preprocessor.impermissible.words
+    absent = set(range(len(words)))
+    for tokens in parallel.in_processes(tokenizer, parallel.runs(examples.texts)) if words else ():
+        absent -= set(phrases.find(tokens, tokenizer(words))[1].tolist())
+        if not absent:
+            break
+    return [words[number] for number in sorted(absent)]
+
+
 def prepare(
-    corpus: Corpus, config: ConfigDict, store: Store = TEMPORARY, unpenalised: "Model | None" = None
+    corpus: Corpus, config: ConfigDict, store: Store = TEMPORARY, unpenalised: Model | None = None
 ) -> Prepared:
+    """Tokenises a corpus, and finds its vocabulary and keywords.
+
+    `unpenalised` is the model that `deception.reference` names, if it names one.
+    """
+    assert bool(unpenalised) == bool(config.deception.reference)
     config = configs.resolve(config, len(corpus.train))
-    text, tokenizer = config.text, make_tokenizer(config)
-    names = name_examples(corpus) * config.data.label_names
-    examples, impermissible = corpus.train + names, find_impermissible(corpus, config)
-    settings = tokenizer, text.max_tokens, impermissible
-    store = store.under(corpus.fingerprint, names, settings)
-    found = segments.segment(examples, *settings, store)
-    absent = found.first_uses >= len(corpus.train)
-    if impermissible.words and absent.all():
+    text, impermissible = config.text, find_impermissible(corpus, config)
+    preprocessor = Preprocessor(make_tokenizer(config), text.max_tokens, impermissible)
+    absent = absent_words(corpus.train, preprocessor)
+    if absent and len(absent) == len(impermissible.words):
         raise UserError(
             f"No entry of {config.deception.words} stands in a training text. Check that it is "
             "plain text with one word or phrase a line, and belongs to this data."
         )
-    if impermissible.removed:
-        examples = segments.blanked(examples, tokenizer, impermissible, store)
-        found = segments.segment(examples, *settings, store.under("blanked"))
-    tokens = found.tokens
+    names = name_examples(corpus) * config.data.label_names
+    store = store.under(corpus.fingerprint, names, preprocessor)
+    examples, train = preprocessor.corpus(corpus.train + names, store)
+    valid, tokens = preprocessor.corpus(corpus.valid, store.under("valid")), train.tokens
 
     def count() -> Iterator[Entry]:
         yield {"pieces": build_vocabulary(tokens, *sizes, examples.distinct()).pieces}
@@ -148,26 +186,15 @@ def prepare(
     stored = vectors.from_file(text.vectors_file, vocabulary) if text.vectors_file else None
     if stored is not None:
         config.model.width = stored.shape[1]
-    pretrained = load_pretrained(config, tokens.chinese) if config.model.encoder == "bert" else None
-    supervision = _supervision(corpus, config, examples, tokens, tokenizer, store)
+    bert = load_pretrained(config, tokens.chinese) if config.model.encoder == "bert" else None
+    supervision = _supervision(corpus, config, examples, tokens, preprocessor.tokenizer, store)
     earlier = None
     if unpenalised:
-        earlier = reference.measure(unpenalised, config, examples, tokens, corpus.valid)
+        earlier = reference.measure(unpenalised, config, examples, len(tokens.ids), corpus.valid)
+    labels = Labels(corpus.labels, list(map(corpus.train.counts().__getitem__, corpus.labels)))
     return Prepared(
-        config,
-        store,
-        examples,
-        tokenizer,
-        found,
-        vocabulary,
-        stored,
-        pretrained,
-        supervision["signal"],
-        supervision["unmatched"],
-        impermissible,
-        [impermissible.words[number] for number in np.flatnonzero(absent)],
-        earlier,
-        corpus.fingerprint,
+        *(config, store, labels, preprocessor, examples, train, *valid, vocabulary, stored, bert),
+        *(supervision["signal"], supervision["unmatched"], absent, earlier, corpus.fingerprint),
     )
 
 

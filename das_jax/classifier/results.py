@@ -1,66 +1,55 @@
 """A model's answers as the rows that users get: the same in files, in Python and over HTTP."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from das_jax.classifier.model import Answers, Explained, Model
+from das_jax.classifier.model import Explained, Model
+from das_jax.classifier.output import Answers
+from das_jax.data.examples import Text, characters
 from das_jax.support import parallel
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Record = dict[str, Any]
 
 _SIMILAR_CASES = 3
 
 
 class Token(msgspec.Struct, gc=False):
+    """One token of an explanation, with offsets into the user's string."""
+
     start: int
     end: int
     attention: float
     evidence: float
 
 
-def in_chunks(
-    work: Callable[[list[Item]], Result], items: Iterable[Item], size: Callable[[Item], int]
-) -> Iterator[Result]:
-    """Applies `work` to runs of items, in order and in bounded memory.
-
-    Two runs are under way at a time, so that one is segmented while XLA works on the other.
-    """
-    return parallel.in_threads(work, parallel.runs(items, size), threads=2)
-
-
-def predict_all(model: Model, texts: Sequence[str]) -> Answers:
-    parts = list(in_chunks(model.predict, texts, len)) or [model.predict([])]
+def predict_all(model: Model, texts: Sequence[Text]) -> Answers:
+    """Answers any number of texts, a batch at a time."""
+    parts = parallel.in_chunks(model.predict, texts, characters)
     return Answers(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def prediction_names(model: Model, top_k: int) -> list[str]:
-    ranks = range(2, min(top_k, len(model.labels)) + 1)
-    runners_up = [f"{name}_{rank}" for rank in ranks for name in ("prediction", "probability")]
-    return ["prediction", "probability", "abstain", *runners_up] + ["cut_tokens"] * bool(
-        model.max_tokens
-    )
-
-
 def predictions(model: Model, answers: Answers, top_k: int = 1) -> list[Record]:
-    def named(numbers: np.ndarray) -> list[Any]:
-        return [model.labels[number] for number in numbers.tolist()]
+    """Turns answers into the rows that `predict` writes, with the runners-up to rank `top_k`."""
 
-    columns = [named(answers.best), answers.confidence.tolist(), answers.abstain.tolist()]
+    def named(numbers: np.ndarray) -> list[Any]:
+        return list(map(model.labels.names.__getitem__, numbers.tolist()))
+
+    columns = {"prediction": named(answers.best), "probability": answers.confidence.tolist()}
+    columns["abstain"] = answers.abstain.tolist()
     if top_k > 1:
-        for ranked in np.argsort(-answers.scores, axis=1, kind="stable").T[1:top_k]:
-            columns += named(ranked), answers.probabilities[np.arange(len(ranked)), ranked].tolist()
-    if model.max_tokens:
-        columns.append(answers.cut.tolist())
-    names = prediction_names(model, top_k)
-    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+        for rank, ranked in enumerate(np.argsort(-answers.scores, kind="stable").T[1:top_k], 2):
+            own = answers.probabilities[np.arange(len(ranked)), ranked]
+            columns |= {f"prediction_{rank}": named(ranked), f"probability_{rank}": own.tolist()}
+    if model.preprocessor.max_tokens:
+        columns["cut_tokens"] = answers.cut.tolist()
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def explanations(model: Model, explained: Explained, top_k: int = 1) -> list[Record]:
+    """Turns explanations into the rows that `explain` writes."""
     tokens, records = explained.tokens, predictions(model, explained.answers, top_k)
     # Shorter files, and still a sum over a long text that matches its score.
     weights = (np.round(x.astype(np.float64), 9) for x in (explained.attention, explained.evidence))
@@ -81,7 +70,7 @@ def explanations(model: Model, explained: Explained, top_k: int = 1) -> list[Rec
 
 
 def similar_cases(model: Model, explained: Explained) -> list[list[Record]]:
-    """For each text, the kept training cases whose pooled states are nearest to its own."""
+    """Finds, for each text, the kept training cases with the nearest pooled states."""
     if not (cases := model.cases):
         return []
     found, count = [], min(_SIMILAR_CASES, len(cases.texts))

@@ -18,13 +18,14 @@ from das_jax.data.corpus import hints_of, load_corpus
 from das_jax.data.examples import Dropped, Example, read_examples, respelled
 from das_jax.data.rows import Row
 from das_jax.inference import folder
-from das_jax.support import files, limits
+from das_jax.support import files, limits, parallel
 from das_jax.support.errors import UserError, listing
 from das_jax.support.store import TEMPORARY
 from das_jax.training import run_folder
 
 
 def evaluate(config: ConfigDict, model_path: str, out: Path | None = None) -> None:
+    """Scores a model on a labelled file, and prints the main figures."""
     if out:
         _check_out(out, [".json"], config.data.path)
     model, table, columns = _open(config, model_path, need_label=True)
@@ -47,10 +48,11 @@ def evaluate(config: ConfigDict, model_path: str, out: Path | None = None) -> No
 
 
 def predict(config: ConfigDict, model_path: str, out: Path, top_k: int = 1) -> None:
+    """Writes each row of the file with the model's answer added."""
     _check_out(out, writers.WRITERS, config.data.path)
     model, table, columns = _open(config, model_path)
 
-    def answer(texts: list[str]) -> list[results.Record]:
+    def answer(texts: list[Example]) -> list[results.Record]:
         return results.predictions(model, model.predict(texts), top_k)
 
     _answer_rows(model, table, columns, out, answer)
@@ -64,13 +66,14 @@ def explain(
     label: str | None = None,
     against: str | None = None,
 ) -> None:
+    """Writes each row with its tokens' evidence and attention, as JSON Lines or a page."""
     _check_out(out, [".jsonl", ".html"], config.data.path)
     model, table, columns = _open(config, model_path)
-    chosen = model.chosen_label(label), model.chosen_label(against)
+    chosen = model.labels.chosen(label), model.labels.chosen(against)
     if out.suffix.lower() == ".html":
         return _write_page(model, table, columns, out, *chosen)
 
-    def answer(texts: list[str]) -> list[results.Record]:
+    def answer(texts: list[Example]) -> list[results.Record]:
         return results.explanations(model, model.explain(texts, *chosen), top_k)
 
     return _answer_rows(model, table, columns, out, answer)
@@ -84,6 +87,7 @@ def audit(
     fail_on: str | None = None,
     rows: int | None = None,
 ) -> None:
+    """Audits the model on the file's texts, and exits with status 2 on a verdict in `fail_on`."""
     from das_jax.audit import whole
     from das_jax.keywords.lists import read_word_lines
 
@@ -92,16 +96,15 @@ def audit(
     lines = read_word_lines(forbid) if forbid else []
     model, table, columns = _open(config, model_path)
     layout.check_size(str(table.path), [table.path], limits.HELD_BYTES)
-    described = ((row, columns.text_of(row)) for row in _rows(model, table, columns))
     examples = [
-        Example(text, "", _place(row, table), masks.spans_in(row, "rationale", len(text)))
-        for row, text in described
+        example._replace(rationale=masks.spans_in(row, "rationale", len(example.text)))
+        for row, example in _examples(model, table, columns)
     ]
     record = whole.audit(model, examples, lines, rows)
     if out.suffix.lower() == ".html":
         from das_jax.reports.audit_report import audit_report
 
-        files.write_text(out, audit_report(model, record, table.path.name))
+        files.write_text(out, audit_report(model, record, examples, table.path.name))
     else:
         files.write_json(out, record)
     print(*record["verdict"], f"Wrote {out}.", sep="\n")
@@ -124,19 +127,21 @@ def _failing_verdicts(fail_on: str, forbid: str) -> set[str]:
 
 
 def keywords(config: ConfigDict, out: Path) -> None:
+    """Writes the training split's keywords, for an expert to edit."""
     from das_jax.classifier.prepare import make_tokenizer
     from das_jax.keywords import select
     from das_jax.keywords.lists import write_keywords
-    from das_jax.text.impermissible import Impermissible
-    from das_jax.text.segments import segment
+    from das_jax.text.preprocessing import Preprocessor
 
     _check_out(out, writers.WRITERS, config.data.path, config.keywords.file, config.text.dictionary)
     if out.exists():  # Unlike predictions, a list that an expert has edited cannot be made again.
         raise UserError(f"{out} exists and may hold edits. Choose another --out, or remove it.")
     corpus = load_corpus(config)
     config = configs.resolve(config, len(corpus.train))
-    settings = make_tokenizer(config), config.text.max_tokens, Impermissible()
-    found = select(segment(corpus.train, *settings, TEMPORARY).tokens, corpus.train, config)
+    examples, texts = Preprocessor(make_tokenizer(config), config.text.max_tokens).corpus(
+        corpus.train
+    )
+    found = select(texts.tokens, examples, config)
     write_keywords(out, found)
     print(f"Wrote {len(found):,} keywords to {out}. Edit them, then train with --keywords={out}.")
 
@@ -166,13 +171,20 @@ def _rows(
     model: Model, table: tables.Table, columns: Columns, measured: bool = False
 ) -> Iterable[Row]:
     """With their masks, where those change the answers or are to be `measured`."""
-    own = model.impermissible
-    needed = own.removed or model.module.restricted
-    if needed and own.blocks and not masks.block_file(table.path).is_file():
+    own = model.preprocessor.impermissible
+    if own.needs_masks and not own.column and not masks.block_file(table.path).is_file():
         raise UserError(f"This model reads each text's mask. Add {masks.block_file(table.path)}.")
-    if needed or (measured and (not own.column or masks.has_column(table, own.column))):
+    if own.needs_masks or (measured and (not own.column or masks.has_column(table, own.column))):
         return masks.masked_rows(table, columns, own.column, blocks=not own.words)
     return table
+
+
+def _examples(model: Model, table: tables.Table, columns: Columns) -> Iterator[tuple[Row, Example]]:
+    """Each row with its text, mask and place."""
+    prefix = str(table.path)
+    for row in _rows(model, table, columns):
+        place = row.place.removeprefix(prefix).lstrip(", /\\")
+        yield row, Example(columns.text_of(row), None, place, (), row.mask)
 
 
 def _answer_rows(
@@ -180,26 +192,28 @@ def _answer_rows(
     table: tables.Table,
     columns: Columns,
     out: Path,
-    answer: Callable[[list[str]], list[results.Record]],
+    answer: Callable[[list[Example]], list[results.Record]],
 ) -> None:
     """Streams the table's rows through `answer` into `out`."""
     counts: collections.Counter[str] = collections.Counter()
+    cuts = model.preprocessor.max_tokens
 
-    def work(rows: list[tuple[Row, str]]) -> list[results.Record]:
+    def work(rows: list[tuple[Row, Example]]) -> list[results.Record]:
         answered = zip(rows, answer([text for _, text in rows]), strict=True)
         return [_joined(row.cells, record) for (row, _), record in answered]
 
     def records() -> Iterator[results.Record]:
-        rows = ((row, columns.text_of(row)) for row in _rows(model, table, columns))
-        for chunk in results.in_chunks(work, rows, lambda row: len(row[1])):
+        rows = _examples(model, table, columns)
+        for chunk in parallel.in_chunks(work, rows, lambda row: len(row[1].text)):
             counts["rows"] += len(chunk)
             counts["answered"] += sum(not record["abstain"] for record in chunk)
-            counts["cut"] += sum(r["cut_tokens"] > 0 for r in chunk) if model.max_tokens else 0
+            counts["cut"] += sum(r["cut_tokens"] > 0 for r in chunk) if cuts else 0
             yield from chunk
 
     def header() -> results.Record:
         # A pass of its own: JSON rows need not all have the same fields.
-        return _joined(writers.header_of(row.cells for row in table), answer([""])[0])
+        theirs = writers.header_of(row.cells for row in table)
+        return _joined(theirs, answer([Example("", mask=model.empty_mask)])[0])
 
     writers.write_records(out, header, records())
     _say_written(model, out, counts["rows"], counts["answered"])
@@ -222,25 +236,21 @@ def _write_page(
 ) -> None:
     from das_jax.reports import cards, render
 
-    rows = list(itertools.islice(_rows(model, table, columns), limits.PAGE_ROWS + 1))
+    rows = list(itertools.islice(_examples(model, table, columns), limits.PAGE_ROWS + 1))
     if len(rows) > limits.PAGE_ROWS:
         raise UserError(
             f"{table.path} has more than {limits.PAGE_ROWS:,} rows, the most that a page can "
             "hold. Write .jsonl instead, or explain a part of the file."
         )
 
-    def described(row: Row) -> tuple[str, Any, str]:
+    def labelled(row: Row, example: Example) -> Example:
         labels = columns.labels_of(row)
-        return columns.text_of(row), labels[0] if len(labels) == 1 else None, _place(row, table)
+        return example._replace(label=labels[0]) if len(labels) == 1 else example
 
-    shown = list(cards.explain_as_cards(model, map(described, rows), label, against))
+    shown = list(cards.explain_as_cards(model, itertools.starmap(labelled, rows), label, against))
     values = {"name": table.path.name, "note": model.calibration.note, "highlight": model.highlight}
     files.write_text(out, render("explanations.html", cards=shown, **values))
     _say_written(model, out, len(shown), sum(not card.abstain for card in shown))
-
-
-def _place(row: Row, table: tables.Table) -> str:
-    return row.place.removeprefix(str(table.path)).lstrip(", /\\")
 
 
 def _say_written(model: Model, out: Path, rows: int, answered: int) -> None:
@@ -251,4 +261,4 @@ def _say_written(model: Model, out: Path, rows: int, answered: int) -> None:
 
 def _say_cut(model: Model, texts: int) -> None:
     if texts:
-        print(f"Texts cut to this model's {model.max_tokens:,} tokens: {texts:,}.")
+        print(f"Texts cut to this model's {model.preprocessor.max_tokens:,} tokens: {texts:,}.")

@@ -10,12 +10,16 @@ from das_jax.support.errors import UserError, did_you_mean
 
 
 class Flag(NamedTuple):
+    """A flag's placeholder and help text."""
+
     value: str
     help: str
     field: str = ""  # The config field that the flag is short for.
 
 
 class Command(NamedTuple):
+    """A command's help text, and the names of its flags."""
+
     help: str
     required: tuple[str, ...]
     optional: tuple[str, ...]
@@ -91,6 +95,8 @@ COMMANDS = {
 
 
 def usage(command: str | None) -> str:
+    """Formats the help of one command, or of the program."""
+
     def entry(name: str, text: str, indent: int) -> str:
         return textwrap.fill(
             text, 100, initial_indent=f"  {name}  ".ljust(indent), subsequent_indent=" " * indent

@@ -2,27 +2,27 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from das_jax import config as configs
+from das_jax.audit.faithfulness import with_best_highlight
+from das_jax.classifier import evaluation
+from das_jax.classifier.fit import Fitted, assist, fit
 from das_jax.classifier.prepare import Prepared, prepare
 from das_jax.config.fields import SEQUENCE_SOURCES
 from das_jax.data import checks
 from das_jax.data.corpus import Corpus, load_corpus
+from das_jax.inference import folder
 from das_jax.seq2seq.pairs import load_pairs
 from das_jax.support import files
 from das_jax.support.store import Store
-from das_jax.text.impermissible import Impermissible
-from das_jax.text.segments import segment
+from das_jax.text.preprocessing import Tokenized
 from das_jax.training import run_folder
 from das_jax.training.hosts import ALONE, Hosts
 from das_jax.training.selection import fell_short
-
-if TYPE_CHECKING:
-    from das_jax.classifier.fit import Fitted
 
 Say = Callable[[str], Any]
 Scores = dict[str, Any]  # By split.
@@ -48,46 +48,36 @@ def train(
 
         def read() -> tuple[Corpus, Prepared]:
             corpus = load_corpus(config, kept)
-            return corpus, prepare(corpus, config, kept, _reference(config))
+            return corpus, prepare(corpus, config, kept, folder.load_reference(config))
 
         corpus, prepared = hosts.in_turn(read)
         path = held.begin(prepared.config, prepared.fingerprint)
         if hosts.leads:
             _lead(corpus, prepared, path, kept, say, hosts)
         else:
-            from das_jax.classifier.fit import assist
-
-            assist(corpus, prepared, path, hosts)
+            assist(prepared, path, hosts)
             if with_all_words := _with_all_words(corpus, prepared, path, kept, hosts):
-                assist(corpus, *with_all_words, hosts)
+                assist(*with_all_words, hosts)
     return path
-
-
-def _reference(config: ConfigDict) -> Any:
-    from das_jax.inference import folder
-
-    return folder.load_reference(config)
 
 
 def _lead(
     corpus: Corpus, prepared: Prepared, path: Path, store: Store, say: Say, hosts: Hosts
 ) -> None:
     # After the input is known to be good, so that a mistake in it is answered at once.
-    from das_jax.audit.faithfulness import with_best_highlight
-    from das_jax.classifier.fit import fit
-    from das_jax.inference import folder
     from das_jax.reports.run_report import run_report
 
-    statistics, findings = _look_at(corpus, prepared)
+    test = prepared.preprocessor.corpus(corpus.test, prepared.store.under("test"))[1]
+    statistics, findings = _look_at(corpus, prepared, test)
     _say_data(corpus, statistics, findings, say)
     listed = [finding._asdict() for finding in findings]
     data = {**statistics, "generated": corpus.generated, "findings": listed}
     files.write_json(path / "data.json", data, run_folder.PRIVATE)
 
     fitted = fit(corpus, prepared, path, hosts)
-    model, audited = with_best_highlight(fitted.model, corpus.valid.texts)
+    model, audited = with_best_highlight(fitted.model, corpus.valid)
     fitted = fitted._replace(model=model)
-    answers, scores = _scored(corpus, fitted)
+    answers, scores = _scored(corpus, fitted, test)
     if with_all_words := _with_all_words(corpus, prepared, path, store, hosts):
         say("Training once more with the removed words, to measure what removing them costs.")
         for split, found in _scored(corpus, fit(corpus, *with_all_words, hosts))[1].items():
@@ -100,13 +90,13 @@ def _lead(
     _say_result(corpus, config, fitted, scores, path, say)
 
 
-def _scored(corpus: Corpus, fitted: "Fitted") -> tuple[dict[str, Any], Scores]:
+def _scored(
+    corpus: Corpus, fitted: Fitted, test: Tokenized | None = None
+) -> tuple[dict[str, Any], Scores]:
     """The answers and the scores of the held-out splits that have rows."""
-    from das_jax.classifier import evaluation
-
     answers = {"valid": fitted.valid} if fitted.valid else {}
     if corpus.test:
-        answers["test"] = evaluation.judge(fitted.model, corpus.test)
+        answers["test"] = evaluation.judge(fitted.model, corpus.test, test)
     scores = {n: evaluation.evaluate(fitted.model, corpus.splits[n], a) for n, a in answers.items()}
     return answers, scores
 
@@ -115,23 +105,24 @@ def _with_all_words(
     corpus: Corpus, prepared: Prepared, path: Path, store: Store, hosts: Hosts
 ) -> tuple[Prepared, Path] | None:
     """If words are removed: the same run with none removed, and a folder for its checkpoints."""
-    if not (prepared.impermissible.removed and (corpus.valid or corpus.test)):
+    if not (prepared.preprocessor.impermissible.removed and (corpus.valid or corpus.test)):
         return None
     seeing = configs.load(
         prepared.config, {"deception": {"remove": False, "words": "", "weight": 0}}
     )
     if seeing.optim.keep == "low_mass":
         seeing.optim.keep = None
-    again = hosts.in_turn(lambda: prepare(corpus, seeing, store, _reference(seeing)))
+    again = hosts.in_turn(lambda: prepare(corpus, seeing, store, folder.load_reference(seeing)))
     return again, path / run_folder.SECOND_TRAINING
 
 
-def _look_at(corpus: Corpus, prepared: Prepared) -> tuple[dict[str, float], list[checks.Finding]]:
-    held_out, store = corpus.valid + corpus.test, prepared.store.under("held out")
-    held_out_lengths = segment(held_out, prepared.tokenizer, 1, Impermissible(), store).lengths
-    lengths = np.concatenate([prepared.segments.lengths[: len(corpus.train)], held_out_lengths])
+def _look_at(
+    corpus: Corpus, prepared: Prepared, test: Tokenized
+) -> tuple[dict[str, float], list[checks.Finding]]:
+    splits = zip((prepared.train, prepared.valid, test), corpus.splits.values(), strict=True)
+    lengths = np.concatenate([(x.tokens.lengths + x.cut)[: len(rows)] for x, rows in splits])
     most = prepared.config.text.max_tokens
-    cut = (corpus.train + held_out)[lengths > most].places if most else []
+    cut = (corpus.train + corpus.valid + corpus.test)[lengths > most].places if most else []
     more = [
         ("cut", f"texts cut to {most:,} tokens", cut),
         ("unmatched_keywords", "keywords that no training text holds", prepared.unmatched_keywords),
@@ -156,13 +147,11 @@ def _say_data(
 
 
 def _say_result(
-    corpus: Corpus, config: ConfigDict, fitted: "Fitted", scores: Scores, path: Path, say: Say
+    corpus: Corpus, config: ConfigDict, fitted: Fitted, scores: Scores, path: Path, say: Say
 ) -> None:
-    from das_jax.classifier.evaluation import summary
-
     model = fitted.model
     for split, found in scores.items():
-        say(f"{split}{' (generated data)' * corpus.generated}: {summary(found)}")
+        say(f"{split}{' (generated data)' * corpus.generated}: {evaluation.summary(found)}")
         if other := found.get("with_removed_words"):
             accuracy, f1 = (100 * (other[name] - found[name]) for name in ("accuracy", "macro_f1"))
             say(f"  Removing the words cost {accuracy:.1f} of accuracy and {f1:.1f} of macro-F1.")
@@ -172,7 +161,9 @@ def _say_result(
     if model.cases:
         say(f"{path / 'model'} holds the training texts, as you asked. Keep the whole run private.")
     else:
-        listed = " but your list of impermissible ones" * bool(model.impermissible.words)
+        listed = " but your list of impermissible ones" * bool(
+            model.preprocessor.impermissible.words
+        )
         say(
             f"To share the model, copy {path / 'model'}: it holds no passage, and no readable word "
             f"that fewer than {config.text.min_documents} texts have{listed}. The rest of {path} "
@@ -188,19 +179,18 @@ def _train_sequences(
     config = configs.resolve(config, len(pairs.train))
     path = held.begin(config, pairs.fingerprint)
 
-    from das_jax.inference import folder
-    from das_jax.seq2seq.fit import fit
+    from das_jax.seq2seq.fit import fit as fit_translator
     from das_jax.seq2seq.report import sequence_report
 
     if not hosts.leads:
-        fit(pairs, config, path, hosts)
+        fit_translator(pairs, config, path, hosts)
         return path
     sizes = f"train {len(pairs.train):,}, valid {len(pairs.valid):,}, test {len(pairs.test):,}"
     say(f"Data: {pairs.name}. Pairs: {sizes}.")
-    model, history = fit(pairs, config, path, hosts)
+    model, history = fit_translator(pairs, config, path, hosts)
     scores = {"valid": model.evaluate(pairs.valid), "test": model.evaluate(pairs.test)}
     report = sequence_report(pairs, config, model, history, scores)
-    folder.save_translator(model, path / "model")
+    folder.save(model, path / "model")
     run_folder.finish(path, history, report, scores)
 
     for split, found in scores.items():

@@ -37,6 +37,7 @@ ConfigLike: TypeAlias = ConfigDict | Mapping[str, Any] | str | os.PathLike[str] 
 
 
 def get_config() -> ConfigDict:
+    """Builds the locked config of defaults."""
     config = ConfigDict()
     for name, field in FIELDS.items():
         section, _, leaf = name.rpartition(".")
@@ -49,14 +50,14 @@ def get_config() -> ConfigDict:
 
 
 def presets() -> dict[str, Path]:
-    """The files of configs/, which a wheel carries inside the package."""
+    """Finds the files of configs/, which a wheel carries inside the package."""
     package = Path(__file__).parent.parent
     folder = package / "presets" if (package / "presets").is_dir() else package.parent / "configs"
     return {path.stem: path for path in sorted(folder.glob("*.py"))}
 
 
 def load(source: ConfigLike = None, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
-    """A new, checked config from a preset's name, a file, or values; `overrides` come last."""
+    """Builds a checked config from a preset's name, a file, or values; `overrides` come last."""
     if isinstance(source, str | os.PathLike):
         source = _run_file(os.fspath(source))
     config = get_config()
@@ -80,7 +81,7 @@ def load(source: ConfigLike = None, overrides: Mapping[str, Any] | None = None) 
 
 
 def resolve(config: ConfigDict, train_rows: int) -> ConfigDict:
-    """A copy with the open fields filled in from the reading, the encoder and the data's size."""
+    """Copies a config, filling its open fields from the reading, the encoder and the data size."""
     given = {name: value for name, value in flatten(config).items() if value is not None}
     values = READINGS[config.reading] | given
     encoder = ENCODER_DEFAULTS[config.model.encoder]
@@ -99,6 +100,7 @@ def resolve(config: ConfigDict, train_rows: int) -> ConfigDict:
 
 
 def restricted(model: ConfigDict | FrozenConfigDict) -> bool:
+    """Whether this `model` section is restricted BERT."""
     return model.encoder == "bert" and model.restricted
 
 
@@ -114,6 +116,7 @@ def supervised(config: ConfigDict) -> bool:
 
 
 def flatten(values: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Converts nested values to a dict with dotted keys."""
     flat: dict[str, Any] = {}
     for key, value in values.items():
         nested = isinstance(value, ConfigDict | Mapping)
@@ -122,6 +125,7 @@ def flatten(values: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[st
 
 
 def field_named(name: str) -> Field:
+    """Looks a field up by its dotted name, and suggests others if there is none."""
     if name not in FIELDS:
         section = name.partition(".")[0] + "."
         near = [known for known in FIELDS if known.startswith(section)]

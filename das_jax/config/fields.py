@@ -10,7 +10,7 @@ from das_jax.support import limits
 
 @dataclasses.dataclass(frozen=True)
 class Field:
-    """A default that is a type leaves the value open, for the reading or the data to decide."""
+    """A config field. A default that is a type leaves the value for `resolve` to fill."""
 
     default: Any
     help: str
@@ -20,10 +20,12 @@ class Field:
 
     @property
     def type(self) -> type:
+        """The type of the field's values."""
         return self.default if isinstance(self.default, type) else type(self.default)
 
     @property
     def allowed(self) -> str:
+        """The valid values, in words for an error message."""
         if self.type in (int, float):
             kind = "a whole number" if self.type is int else "a number"
             top = "up" if self.high == math.inf else f"to {self.high}"

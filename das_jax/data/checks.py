@@ -14,6 +14,8 @@ RARE_BELOW = 10
 
 
 class Finding(NamedTuple):
+    """Something about the data that the user should look at."""
+
     kind: str
     count: int  # type: ignore[assignment]
     message: str
@@ -21,14 +23,14 @@ class Finding(NamedTuple):
 
 
 def gini(counts: Sequence[int]) -> float:
-    """0 when all labels have as many rows, and towards 1 as one label takes them all."""
+    """Computes the Gini coefficient of label counts: 0 when equal, near 1 when one has all."""
     ordered = np.sort(counts)
     ranks = 2 * np.arange(1, len(ordered) + 1) - len(ordered) - 1
     return float(ranks @ ordered / (len(ordered) * ordered.sum()))
 
 
 def statistics(corpus: Corpus, token_count: int) -> dict[str, float]:
-    """The figures of the DAS paper's Table 2, and the size of each split."""
+    """Computes the figures of the DAS paper's Table 2, and the size of each split."""
     counts = sum((split.counts() for split in corpus.splits.values()), collections.Counter[Label]())
     return {
         "samples": counts.total(),
@@ -40,6 +42,7 @@ def statistics(corpus: Corpus, token_count: int) -> dict[str, float]:
 
 
 def findings(corpus: Corpus) -> list[Finding]:
+    """Finds dropped rows, duplicates, conflicts, overlap between splits, and rare labels."""
     everything = corpus.train + corpus.valid + corpus.test
     rows, bounds = copies(everything.keys)
     homes = np.repeat(np.arange(3, dtype=np.int8), list(map(len, corpus.splits.values())))
@@ -68,7 +71,7 @@ def findings(corpus: Corpus) -> list[Finding]:
 
 
 def as_findings(found: Iterable[tuple[str, str, list[str]]]) -> list[Finding]:
-    """Findings for those (kind, message, details) that have any details."""
+    """Makes findings of those (kind, message, details) that have any details."""
     return [
         Finding(kind, len(items), message.capitalize(), items)
         for kind, message, items in found

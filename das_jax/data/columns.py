@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterable
 from typing import Any
 
-from das_jax.data.rows import LABEL_NAMES, TEXT_NAMES, MaskedText, Row, is_blank, plain
+from das_jax.data.rows import LABEL_NAMES, TEXT_NAMES, Row, is_blank, plain
 from das_jax.data.tables import Table
 from das_jax.support import limits
 from das_jax.support.errors import UserError, listing
@@ -20,6 +20,8 @@ _LAYOUTS = (
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
+    """The names of a table's text columns and of its label column."""
+
     texts: tuple[str, ...]
     label: str | None
 
@@ -35,9 +37,10 @@ class Columns:
             raise UserError(f"{row.place}: {listing(self.texts)} must hold one text as a string.")
         text = "\n".join("" if v is None or v != v else str(v) for v in values)
         limits.check_text(text, row.place)
-        return text if row.spans is None else MaskedText(text, row.spans)
+        return text
 
     def labels_of(self, row: Row) -> list[Any]:
+        """Lists the row's labels: none, one or several."""
         value = cell(row, self.label) if self.label else None
         if isinstance(value, dict):
             if "accusation" not in value:
@@ -48,14 +51,14 @@ class Columns:
 
 
 def cell(row: Row, name: str) -> Any:
-    """A row's value under a name in any letter case, or None."""
+    """Gives a row's value under a name in any letter case, or None."""
     if name in row.cells:
         return row.cells[name]
     return next((value for key, value in row.cells.items() if plain(key) == plain(name)), None)
 
 
 def find_columns(table: Table, need_label: bool, trained: Columns | None = None) -> Columns:
-    """Takes the user's names, then those a model was trained on, then the usual ones."""
+    """Chooses the columns: the user's names, then those trained on, then the usual ones."""
     by_name = {plain(name): name for name in reversed(table.columns)}
 
     def first(choices: Iterable[tuple[str, ...]]) -> tuple[str, ...]:

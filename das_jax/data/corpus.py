@@ -34,6 +34,8 @@ Splits = dict[str, Examples]
 
 @dataclasses.dataclass(frozen=True)
 class Corpus:
+    """The three splits of a data set, and how they were read."""
+
     name: str
     train: Examples
     valid: Examples
@@ -45,27 +47,33 @@ class Corpus:
 
     @property
     def splits(self) -> Splits:
+        """The splits by name."""
         return {"train": self.train, "valid": self.valid, "test": self.test}
 
     @property
     def labels(self) -> list[Label]:
+        """The training split's labels, sorted."""
         return sorted_labels(self.train.counts())
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Run folders record it, so it must stay as it is."""
+        """A digest of the splits. Stored runs record it, so the hashed lines must not change."""
         digest = hashlib.sha256()
         for name, examples in self.splits.items():
-            for text, label, _, rationale in examples:
-                digest.update(repr((name, Example(text, label, "", rationale))).encode())
+            for text, label, _, rationale, mask in examples:
+                quoted = repr(text) if mask is None else f"MaskedText({text!r}, {mask})"
+                fields = f"text={quoted}, label={label!r}, place='', rationale={rationale}"
+                digest.update(f"('{name}', Example({fields}))".encode())
         return digest.hexdigest()
 
 
 def hints_of(config: ConfigDict) -> Hints:
+    """Collects what the user said about how to read the files."""
     return Hints(tuple(config.data.text_columns), config.data.label_column, config.data.encoding)
 
 
 def load_corpus(config: ConfigDict, store: Store = TEMPORARY) -> Corpus:
+    """Reads and splits the data that the config names."""
     data = config.data
     min_count = data.min_label_count or 1
     if data.source in SEQUENCE_SOURCES:

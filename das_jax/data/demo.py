@@ -52,6 +52,7 @@ _CHINESE = (
 
 
 def generate() -> list[Example]:
+    """Generates the demo corpus, the same every time."""
     rng = random.Random(0)
     examples: list[Example] = []
     for label, (count, *acts) in _TOPICS.items():

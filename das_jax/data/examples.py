@@ -11,25 +11,42 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from das_jax.data.columns import Columns
-from das_jax.data.masks import spans_in
-from das_jax.data.rows import MaskedText, Row, Spans, plain
+from das_jax.data.masks import checked_spans, spans_in
+from das_jax.data.rows import Row, Spans, plain
+from das_jax.support.errors import UserError
 
 Label = str | int | float | bool | Decimal
 Dropped = dict[str, list[str]]  # A reason, and the places of the rows it applies to.
 
 
 class Example(NamedTuple):
+    """A text, with whatever is known about it."""
+
     text: str
-    label: Label
-    place: str = ""
+    label: Any = None
+    place: str = ""  # Its file and row, for messages.
     rationale: Spans = ()
+    mask: Spans | None = None  # Its impermissible passages; None if the data has no masks.
+
+    @classmethod
+    def of(cls, text: "Text") -> "Example":
+        """Wraps a bare string, and gives an example back as it is."""
+        return text if isinstance(text, Example) else cls(text)
+
+
+Text = str | Example
+
+
+def characters(text: Text) -> int:
+    """Counts the characters of a string or of an example's text."""
+    return len(text if isinstance(text, str) else text.text)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Examples(Sequence[Example]):
     """A list of examples that holds a few numbers for each, and reads the rest when asked."""
 
-    read: Callable[[int], tuple[str, str, Spans]]  # A row's text, place and rationale.
+    read: Callable[[int], tuple[Any, ...]]  # A row's `Example` fields, without the label.
     keys_by_row: Callable[[], np.ndarray]
     rows: np.ndarray
     masked: np.ndarray  # Whether each text brings impermissible passages along.
@@ -38,13 +55,14 @@ class Examples(Sequence[Example]):
 
     @classmethod
     def of(cls, examples: Sequence[Example]) -> "Examples":
+        """Wraps a list of examples, and gives `Examples` back as they are."""
         if isinstance(examples, Examples):
             return examples
         return cls(
             lambda row: (examples[row].text, *examples[row][2:]),
             functools.cache(lambda: text_keys([example.text for example in examples])),
             np.arange(len(examples)),
-            np.array([isinstance(example.text, MaskedText) for example in examples], bool),
+            np.array([example.mask is not None for example in examples], bool),
             *_coded([example.label for example in examples]),
         )
 
@@ -78,40 +96,47 @@ class Examples(Sequence[Example]):
 
     @property
     def keys(self) -> np.ndarray:
+        """A hash of each text, equal for exact copies."""
         return self.keys_by_row()[self.rows]
 
     @property
     def texts(self) -> Sequence[str]:
+        """The texts, read on demand."""
         return _Texts(self)
 
     @property
     def labels(self) -> list[Label]:
+        """The label of each example."""
         return list(map(self.names.__getitem__, _numbers(self.codes)))
 
     @property
     def places(self) -> list[str]:
+        """The file and row of each example."""
         return [example.place for example in self]
 
     def counts(self) -> collections.Counter[Label]:
+        """Counts the examples of each label."""
         counts = np.bincount(self.codes, minlength=len(self.names)).tolist()
         return +collections.Counter(dict(zip(self.names, counts, strict=True)))
 
     def by_label(self, value_of: Callable[[Label], int]) -> np.ndarray:
+        """Maps each example's label to a number."""
         return np.array(list(map(value_of, self.names)), np.int32)[self.codes]
 
     def renamed(self, name_of: Callable[[Label], Label]) -> "Examples":
+        """Maps the labels to new ones, merging those that become equal."""
         codes, names = _coded(list(map(name_of, self.names)))
         return dataclasses.replace(self, codes=codes[self.codes], names=names)
 
     def distinct(self) -> np.ndarray:
-        """True on one row of each text, so that copies of it cannot make its words look common."""
+        """Marks one row of each text, so that copies cannot make its words look common."""
         chosen = np.zeros(len(self), bool)
         chosen[::-1][np.unique(self.keys[::-1], return_index=True)[1]] = True
         return chosen
 
     def _example(self, row: int, code: int) -> Example:
-        text, place, rationale = self.read(row)
-        return Example(text, self.names[code], place, rationale)
+        text, *rest = self.read(row)
+        return Example(text, self.names[code], *rest)
 
 
 class _Texts(Sequence[str]):
@@ -140,15 +165,28 @@ def _coded(labels: Sequence[Label]) -> tuple[np.ndarray, list[Label]]:
 
 
 def text_keys(texts: Sequence[str]) -> np.ndarray:
-    """Equal for texts that differ only in letter case, character width or spacing."""
+    """Hashes texts, ignoring letter case, character width and spacing."""
     forms = (plain(text).replace(" ", "").encode(errors="surrogatepass") for text in texts)
     digests = b"".join(hashlib.blake2b(form, digest_size=8).digest() for form in forms)
     return np.frombuffer(digests, np.uint64)
 
 
+def with_masks(texts: Sequence[str], masks: Sequence[Any] | None) -> Sequence[Text]:
+    """Pairs texts with the masks that a caller gave for them, if any."""
+    if masks is None:
+        return texts
+    if len(masks) != len(texts):
+        raise UserError(f"There are {len(masks):,} masks for {len(texts):,} texts. Give one each.")
+    return [
+        Example(text, mask=checked_spans(mask, len(text), f"masks[{row}]"))
+        for row, (text, mask) in enumerate(zip(texts, masks, strict=True))
+    ]
+
+
 def read_examples(
     rows: Iterable[Row], columns: Columns, dropped: Dropped, with_rationales: bool = False
 ) -> Iterator[Example]:
+    """Converts rows to examples, and records in `dropped` each row that is left out."""
     for row in rows:
         text, labels = columns.text_of(row), columns.labels_of(row)
         if len(labels) != 1:
@@ -157,7 +195,7 @@ def read_examples(
             dropped.setdefault("no text", []).append(row.place)
         else:
             spans = spans_in(row, "rationale", len(text)) if with_rationales else ()
-            yield Example(text, _as_label(labels[0]), row.place, spans)
+            yield Example(text, _as_label(labels[0]), row.place, spans, row.mask)
 
 
 def _as_label(value: Any) -> Label:
@@ -165,7 +203,7 @@ def _as_label(value: Any) -> Label:
 
 
 def label_key(label: object) -> str:
-    """Equal for spellings of one label: any case, stray spaces, a full stop at the end."""
+    """Normalises a label's spelling: letter case, stray spaces, a full stop at the end."""
     # Programs turn the number 1 into 1.0 on their own.
     whole = isinstance(label, float | Decimal) and str(label).endswith(".0")
     key = plain(str(label)[:-2] if whole else label).replace(" ", "").replace("\u200b", "")
@@ -173,7 +211,7 @@ def label_key(label: object) -> str:
 
 
 def respelled(examples: Examples) -> Examples:
-    """Each label under its most used spelling; the first in order wins a tie."""
+    """Gives each label its most used spelling; the first in order wins a tie."""
     spellings: dict[str, Label] = {}
     for code in np.argsort(-np.bincount(examples.codes), kind="stable"):
         spellings.setdefault(label_key(examples.names[code]), examples.names[code])
@@ -181,4 +219,5 @@ def respelled(examples: Examples) -> Examples:
 
 
 def sorted_labels(labels: Iterable[Label]) -> list[Label]:
+    """Sorts distinct labels, numbers before strings."""
     return sorted(set(labels), key=lambda label: (isinstance(label, str), label))

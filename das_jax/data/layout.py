@@ -13,6 +13,7 @@ Layout = dict[str, list[Path]]  # By split; `all` is yet to be split.
 
 
 def split_paths(path: Path, source: str) -> Layout:
+    """Finds the files of each split in a file or folder."""
     if path.is_file():
         return {"all": [path]}
     if named := named_splits(sorted(path.iterdir())):
@@ -54,6 +55,7 @@ def files_in(paths: Iterable[Path]) -> list[Path]:
 
 
 def check_size(name: str, paths: Iterable[Path], limit: int) -> None:
+    """Refuses files that together exceed `limit` bytes."""
     size = sum(file.stat().st_size for file in files_in(paths))
     if size > limit:
         raise UserError(

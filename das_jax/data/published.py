@@ -14,6 +14,8 @@ from das_jax.support.errors import UserError
 
 @dataclasses.dataclass(frozen=True)
 class Source:
+    """Where a published data set is downloaded from."""
+
     title: str
     base_url: str
     downloads: Mapping[str, str | None]  # Each file's SHA-256, where it is known.

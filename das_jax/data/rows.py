@@ -1,7 +1,7 @@
 """What every reader takes and gives."""
 
 import unicodedata
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 TEXT_NAMES = ("text", "文本")
 LABEL_NAMES = ("label", "标签")
@@ -9,30 +9,13 @@ LABEL_NAMES = ("label", "标签")
 Spans = tuple[tuple[int, int], ...]  # [start, end) offsets into a text.
 
 
-class MaskedText(str):
-    """A text with its impermissible passages, which thus go wherever the text goes."""
-
-    spans: Spans
-
-    def __new__(cls, text: str, spans: Spans = ()) -> Self:
-        masked = super().__new__(cls, text)
-        masked.spans = spans
-        return masked
-
-    @classmethod
-    def of(cls, text: str) -> Self:
-        """With its own passages, or with none."""
-        return cls(text, getattr(text, "spans", ()))
-
-    def __repr__(self) -> str:
-        return f"MaskedText({str(self)!r}, {self.spans})"
-
-
 class Row(NamedTuple):
+    """One row of a file."""
+
     place: str  # Such as "cases.csv, row 7", for messages.
     cells: dict[str, Any]
     fault: str = ""  # Why the cells cannot be trusted.
-    spans: Spans | None = None  # The impermissible passages of its text.
+    mask: Spans | None = None  # The impermissible passages of its text.
 
 
 class Hints(NamedTuple):
@@ -44,9 +27,10 @@ class Hints(NamedTuple):
 
 
 def plain(value: object) -> str:
-    """A form under which names, labels and texts that differ only in case or spacing are equal."""
+    """Normalises a name, label or text for comparison: NFKC, case-folded, single spaces."""
     return " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
 
 
 def is_blank(value: object) -> bool:
+    """Whether a cell is empty: None, NaN or only spaces."""
     return value is None or value != value or (isinstance(value, str) and not value.strip())

@@ -9,7 +9,7 @@ from das_jax.data.examples import Examples, sorted_labels
 
 
 def copies(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and bounds: text `i`, in order of first use, stands in `rows[bounds[i]:bounds[i+1]]`."""
+    """Groups rows by key: group `i`, by first use, is `rows[bounds[i]:bounds[i + 1]]`."""
     _, first, text, sizes = np.unique(keys, True, True, True)
     return np.argsort(first[text], kind="stable"), np.append(0, np.cumsum(sizes[first.argsort()]))
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 import msgspec
 import numpy as np
 
-from das_jax.data.examples import Example, Examples, Label, text_keys
-from das_jax.data.rows import MaskedText, Spans
+from das_jax.data.examples import Example, Examples, Label, characters, text_keys
+from das_jax.data.rows import Spans
 from das_jax.support import parallel
 from das_jax.support.store import Entry
 
@@ -18,20 +18,20 @@ _LENIENT = "surrogatepass"
 
 
 def written(examples: Iterable[Example], keyed: bool = True) -> Iterator[Entry]:
-    """The parts of the entry. Only examples that are `keyed` can be split, or tell their copies."""
+    """Encodes examples as the parts of a store entry. Splitting needs them `keyed` by text hash."""
     # With its spelling, as 1 equals 1.0.
     codes: dict[tuple[str, Label], int] = collections.defaultdict(itertools.count().__next__)
     waiting: collections.deque[Entry] = collections.deque()
 
     def texts() -> Iterator[list[str]]:
         end = 0
-        for run in itertools.chain([[]], parallel.runs(examples, lambda e: len(e.text))):
+        for run in parallel.runs(examples, characters):
             records = list(map(_record, run))
             ends = end + np.cumsum(list(map(len, records)), dtype=np.int64)
             end = ends[-1] if run else end
             part = {"records": np.frombuffer(b"".join(records), np.uint8), "ends": ends}
             part["codes"] = np.array([codes[str(e.label), e.label] for e in run], np.int32)
-            part["masked"] = np.array([isinstance(e.text, MaskedText) for e in run], bool)
+            part["masked"] = np.array([e.mask is not None for e in run], bool)
             waiting.append(part)
             yield [example.text for example in run if keyed]
 
@@ -41,18 +41,13 @@ def written(examples: Iterable[Example], keyed: bool = True) -> Iterator[Entry]:
 
 
 def opened(entry: Entry) -> Examples:
-    """Two spellings of a label stay apart until the examples are `respelled`."""
+    """Reads a `written` entry lazily. Spellings of one label stay apart until `respelled`."""
     records, ends = entry["records"].data, entry["ends"].data
 
-    def read(row: int) -> tuple[str, str, Spans]:
+    def read(row: int) -> tuple[str, str, Spans, Spans | None]:
         start = ends[row - 1] if row else 0
-        encoded, place, rationale, spans = _DECODER.decode(records[start : ends[row]])
-        text = encoded.decode(errors=_LENIENT)
-        return (
-            text if spans is None else MaskedText(text, spans),
-            place.decode(errors=_LENIENT),
-            rationale,
-        )
+        text, place, rationale, mask = _DECODER.decode(records[start : ends[row]])
+        return text.decode(errors=_LENIENT), place.decode(errors=_LENIENT), rationale, mask
 
     rows = np.arange(len(ends))
     return Examples(
@@ -61,8 +56,5 @@ def opened(entry: Entry) -> Examples:
 
 
 def _record(example: Example) -> bytes:
-    text, _, place, rationale = example
-    spans = text.spans if isinstance(text, MaskedText) else None
-    return msgspec.msgpack.encode(
-        (text.encode(errors=_LENIENT), place.encode(errors=_LENIENT), rationale, spans)
-    )
+    strings = (string.encode(errors=_LENIENT) for string in (example.text, example.place))
+    return msgspec.msgpack.encode((*strings, example.rationale, example.mask))

@@ -35,6 +35,7 @@ class Table:
 
     @property
     def columns(self) -> list[str]:
+        """The column names of the first rows."""
         return list(dict.fromkeys(name for row in self.sample for name in row.cells))
 
     def __iter__(self) -> Iterator[Row]:
@@ -42,6 +43,7 @@ class Table:
 
 
 def open_table(path: str | Path, hints: Hints) -> Table:
+    """Opens a file or a folder of texts with the reader for its format."""
     path = files.existing(path)
     reader = records.read_label_folders if path.is_dir() else READERS.get(path.suffix.lower())
     if reader is None and records.is_fasttext(path, hints):

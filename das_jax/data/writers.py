@@ -36,6 +36,7 @@ def _guarded(value: Any) -> str:
 
 
 def unguarded(text: str) -> str:
+    """Removes the apostrophe that protects a formula-like CSV cell."""
     return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
 
 
@@ -108,7 +109,7 @@ def _write_cell(
 
 
 def header_of(records: Records) -> dict[str, Any]:
-    """What a `Header` gives, from one pass over the records."""
+    """Finds each column's longest value, which is what a `Header` gives."""
     longest: dict[str, Any] = {}
     for record in records:
         for name, value in record.items():
@@ -120,5 +121,6 @@ WRITERS = {".jsonl": _write_jsonl, ".csv": _write_csv, ".xlsx": _write_xlsx}
 
 
 def write_records(path: Path, header: Header, records: Records) -> None:
+    """Writes records atomically, in the format that the path's ending names."""
     with files.atomic(path) as draft:
         WRITERS[path.suffix.lower()](draft, header, records)

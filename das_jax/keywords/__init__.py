@@ -19,12 +19,16 @@ from das_jax.text.tokens import Tokens
 
 
 class Keyword(NamedTuple):
+    """A word that attention is trained towards, for one label or for all."""
+
     word: str
     label: Any = None  # None stands for every label.
     score: float = 0.0
 
 
 class Source(NamedTuple):
+    """The training texts that a keyword method reads."""
+
     tokens: Tokens
     examples: Examples
     lists: scipy.sparse.csc_array  # [lists, texts]: 1 on the texts that a list is made from.
@@ -32,11 +36,12 @@ class Source(NamedTuple):
 
     @property
     def label_numbers(self) -> np.ndarray:
+        """A number for each text's label."""
         numbers = _numbered(self.examples.counts())
         return self.examples.by_label(lambda label: numbers.get(label, -1))
 
     def summed(self, by_text: Callable[[slice, Tokens], Any]) -> scipy.sparse.csr_array:
-        """[lists, words]: each list's sum of `by_text`, which is [texts, words] for some texts."""
+        """Sums `by_text` [texts, words] over the texts of each list, giving [lists, words]."""
 
         def total(texts: slice, part: Tokens) -> scipy.sparse.csr_array:
             return self.lists[:, texts].tocsr() @ by_text(texts, part)
@@ -49,7 +54,7 @@ def _numbered(labels: Iterable[Any]) -> dict[Any, int]:
 
 
 def select(tokens: Tokens, given: Sequence[Example], config: ConfigDict) -> list[Keyword]:
-    """The words with the largest scores, over all texts or over each label's."""
+    """Picks the words with the largest scores, over all texts or over each label's."""
     examples, count = Examples.of(given), len(given)
     numbers = _numbered(examples.counts() if config.keywords.per_label else [None])
     owners = examples.by_label(lambda label: numbers.get(label, 0))

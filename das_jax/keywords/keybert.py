@@ -30,6 +30,7 @@ _STEPS, _PAIRS = 300, 64
 
 
 def score(source: Source) -> scipy.sparse.csr_array:
+    """Scores words [lists, words] by the votes of a sample of texts."""
     tokens, options = source.tokens, source.config.keywords
     labels = list(source.examples.counts())
     listed = lists.read_keywords(options.known, labels) if options.known else []
@@ -78,7 +79,7 @@ def zero_shot_cosines(
     texts: np.ndarray,
     words: np.ndarray,
 ) -> np.ndarray:
-    """The cosine of each pair's word and text, once a word near the domain has moved to the text.
+    """Computes each (word, text) pair's cosine, after moving domain words towards the text.
 
     Text and domain vectors have length 1.
     """
@@ -96,6 +97,7 @@ class DomainAttention(nn.Module):
 
     @nn.compact
     def __call__(self, words: jax.Array, known: jax.Array) -> jax.Array:
+        """Maps word vectors [..., D] to mixtures of the `known` ones [K, D]."""
         inputs = (words, True), (known, False), (known, True)  # A key's bias would cancel.
         query, key, value = (nn.Dense(x.shape[-1], use_bias=biased)(x) for x, biased in inputs)
         return nn.softmax(query @ key.T / words.shape[-1] ** 0.5) @ value

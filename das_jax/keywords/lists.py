@@ -19,6 +19,7 @@ _ENTRY = re.compile(r'\s*"((?:[^"]|"")*)"|((?:[^\t,;；，、]|(?<=\d),(?=\d{3}\
 
 
 def write_keywords(path: Path, keywords: Sequence[Keyword]) -> None:
+    """Writes keywords as a spreadsheet with `label`, `keyword` and `score`."""
     names = "label", "keyword", "score"
     records = [
         dict(zip(names, (k.label, k.word, round(k.score, 4)), strict=True)) for k in keywords
@@ -54,7 +55,7 @@ def read_keywords(path: str, labels: Sequence[Any]) -> list[Keyword]:
 
 
 def read_word_lines(path: str) -> list[tuple[str, ...]]:
-    """One word or phrase a line, or several with commas or tabs between them."""
+    """Reads a list with one word or phrase a line, or several between commas or tabs."""
     with files.open_text(files.existing(path)) as file:
         split = (
             ((quoted.replace('""', '"') or bare).strip() for quoted, bare in _ENTRY.findall(line))
@@ -68,10 +69,12 @@ def read_word_lines(path: str) -> list[tuple[str, ...]]:
 
 
 def read_words(path: str) -> tuple[str, ...]:
+    """Reads the distinct entries of a word list."""
     return tuple(dict.fromkeys(word for line in read_word_lines(path) for word in line))
 
 
 def read_dictionary(path: str) -> list[tuple[str, int | None]]:
+    """Reads a jieba user dictionary: words, each with a frequency or None."""
     with files.open_text(files.existing(path)) as lines:
         matches = [_DICTIONARY_LINE.fullmatch(line.strip()) for line in lines]
     return [(m[1], min(int(m[2]), 2**31) if m[2] else None) for m in matches if m]

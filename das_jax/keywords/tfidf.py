@@ -8,7 +8,7 @@ from das_jax.text.vocabulary import document_counts, word_counts
 
 
 def score(source: Source) -> scipy.sparse.csr_array:
-    """A text adds a word's count / length, times log(texts / texts that hold the word)."""
+    """Sums count / length x log(texts / texts with the word) over each list's texts."""
     idf = np.log(len(source.tokens) / np.maximum(document_counts(source.tokens), 1))
     return source.summed(
         lambda _, part: (word_counts(part) * idf / np.maximum(part.lengths, 1)[:, None]).tocsr()

@@ -13,7 +13,7 @@ from das_jax import config as configs
 from das_jax.keywords import Source
 from das_jax.models import losses
 from das_jax.models.layers import per_token
-from das_jax.models.network import Classifier
+from das_jax.models.network import Network
 from das_jax.text import vectors
 from das_jax.text.vocabulary import build_vocabulary, word_counts
 from das_jax.training import loop
@@ -25,9 +25,12 @@ _LEAST_SHARE = 0.05  # Of a label's texts, that must hold a word for it to be th
 
 
 class Masked(nn.Module):
-    classifier: Classifier
+    """A classifier that reads its words through a learned random mask."""
+
+    classifier: Network
 
     def setup(self) -> None:
+        """Declares the layers that give a word's log-odds."""
         self.inner, self.outer = nn.Dense(self.classifier.config.width), nn.Dense(2)
 
     def odds(self, pieces: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -50,20 +53,20 @@ class Masked(nn.Module):
 
 
 def negative_entropy(odds: jax.Array, mask: jax.Array) -> jax.Array:
-    """Each text's mean of p ln p + (1 - p) ln(1 - p). It holds p at 1/2 unless a word matters."""
+    """Averages p ln p + (1 - p) ln(1 - p) over each text, which holds unneeded words at 1/2."""
     each = nn.sigmoid(odds) * nn.log_sigmoid(odds) + nn.sigmoid(-odds) * nn.log_sigmoid(-odds)
     return (each * mask).sum(1) / jnp.maximum(mask.sum(1), 1)
 
 
 def importance(source: Source) -> np.ndarray:
-    """[words]: the probability that a word is let through; 0 for one too rare to be learned."""
+    """Trains the mask, and gives each word's probability of passing it; 0 for rare words."""
     tokens, labels, seed = source.tokens, source.label_numbers, source.config.seed
     # Mean pooling, so that no attention can do the mask's work.
     own = {"model.pooling": "plain", "optim.token_dropout": 0}
     config, text = configs.resolve(configs.load(own), len(tokens)), source.config.text
     vocabulary = build_vocabulary(tokens, False, text.min_documents, text.max_vocabulary)
     pieces = vocabulary.encode(tokens.words)[0]
-    classifier = Classifier(FrozenConfigDict(config.model), len(vocabulary), int(labels.max()) + 1)
+    classifier = Network(FrozenConfigDict(config.model), len(vocabulary), int(labels.max()) + 1)
     module = Masked(classifier)
     by_token = {"pieces": Lookup(pieces, tokens.ids)}
     epochs = Epochs(tokens.bounds, by_token, {"label": labels}, config.optim, seed)
@@ -90,6 +93,7 @@ def importance(source: Source) -> np.ndarray:
 
 
 def score(source: Source) -> scipy.sparse.csr_array:
+    """Scores words [lists, words] by their `importance`, among those that a list's texts hold."""
     held = source.summed(lambda _, part: word_counts(part) > 0)
     shares = (held / source.lists.sum(axis=1)[:, None]).tocsr()
     eligible = shares > (_LEAST_SHARE if source.config.keywords.per_label else 0)

@@ -12,7 +12,7 @@ _TEXTS_TO_JUDGE_BY = 20
 
 
 def candidates(tokens: Tokens) -> np.ndarray:
-    """[words]: neither a stop word, nor very short, nor a number.
+    """Marks the words that may be keywords: no stop word, very short word or number.
 
     A word that most texts hold counts as a stop word, which serves any language.
     """
@@ -30,7 +30,7 @@ def candidates(tokens: Tokens) -> np.ndarray:
 def votes(
     texts: np.ndarray, words: np.ndarray, merits: np.ndarray, shape: tuple[int, int]
 ) -> scipy.sparse.csr_array:
-    """[texts, words]: 1 / rank for each text's best words. Merits do not compare across texts."""
+    """Gives each text's best words 1 / rank [texts, words]. Merits do not compare across texts."""
     order = np.lexsort((-merits, texts))
     texts, words = texts[order], words[order]
     ranks = 1 + np.arange(len(texts)) - np.searchsorted(texts, texts)

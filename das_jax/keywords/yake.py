@@ -13,6 +13,7 @@ _SENTENCE_ENDS = frozenset(".!?。")
 
 
 def score(source: Source) -> scipy.sparse.csr_array:
+    """Scores words [lists, words] by the votes of all texts."""
     allowed = candidates(source.tokens)
 
     def by_text(rows: slice, part: Tokens) -> scipy.sparse.csr_array:
@@ -25,7 +26,7 @@ def score(source: Source) -> scipy.sparse.csr_array:
 def word_scores(
     tokens: Tokens, strings: Sequence[str], allowed: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each text, each of its `allowed` words, and that word's score. Lower is better."""
+    """Gives (text, word, score) arrays for the `allowed` words of each text. Lower is better."""
     count, size = len(tokens), len(tokens.words)
     sentence = _sentence_numbers(tokens)
     at = np.flatnonzero(np.array([w[0].isalnum() for w in tokens.words], bool)[tokens.ids])

@@ -72,6 +72,7 @@ class Mean(Pooling):
     """The mean of the real tokens' states."""
 
     def __call__(self, states: jax.Array, mask: jax.Array) -> Attention:
+        """Gives every real token the same weight."""
         return attend(states, jnp.zeros_like(states[..., :1]), mask)
 
 
@@ -80,6 +81,7 @@ class ATT(Pooling):
 
     @nn.compact
     def __call__(self, states: jax.Array, mask: jax.Array) -> Attention:
+        """Weighs tokens by the softmax of one query's scores."""
         states = self.squash(states)
         return attend(states, self.score(states, 1), mask)
 
@@ -88,6 +90,7 @@ class AS(ATT):
     """Attention supervision: ATT, with its weights also trained towards keywords (Equation 10)."""
 
     def __call__(self, states: jax.Array, mask: jax.Array) -> Attention:
+        """Marks ATT's scores as the supervised ones."""
         attention = super().__call__(states, mask)
         return attention._replace(supervised=attention.scores)
 
@@ -97,6 +100,7 @@ class LabelWise(Pooling):
 
     @nn.compact
     def __call__(self, states: jax.Array, mask: jax.Array) -> Attention:
+        """Weighs tokens separately for each label, with weights [B, T, M]."""
         states = self.squash(states)
         scores = self.score(states, self.labels) + self.shared_score(states)
         return attend(states, scores, mask)._replace(supervised=scores)
@@ -107,6 +111,7 @@ class DAS(Pooling):
 
     @nn.compact
     def __call__(self, states: jax.Array, mask: jax.Array) -> Attention:
+        """Pools with de-biased weights [B, T, M], and supervises those before the subtraction."""
         states = self.squash(states)
         own, shared = self.score(states, self.labels), self.shared_score(states)  # Line 5.
         biased = attend(states, shared + own, mask)  # Line 6.

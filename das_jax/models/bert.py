@@ -22,6 +22,8 @@ def _norm(name: str) -> nn.LayerNorm:
 
 
 class Layer(nn.Module):
+    """One Transformer layer of BERT, with the norm after each residual."""
+
     config: FrozenConfigDict
     number: int
 
@@ -65,6 +67,7 @@ class Bert(nn.Module):
     config: FrozenConfigDict
 
     def setup(self) -> None:
+        """Declares the position vectors, those of [CLS] and [SEP], and the layers."""
         config, zeros = self.config, nn.initializers.zeros
         self.frame = self.param("frame", zeros, (2, config.width))
         self.positions = self.param("positions", zeros, (config.window + 2, config.width))
@@ -72,6 +75,8 @@ class Bert(nn.Module):
         self.layers = [Layer(config, number) for number in range(config.layers)]
 
     def __call__(self, x: jax.Array, mask: jax.Array, keys: Keys) -> jax.Array:
+        """Maps word-piece vectors [B, T, D] to the last layer's states [B, T, D]."""
+
         def read(keys: Keys, x: jax.Array, mask: jax.Array) -> list[jax.Array]:
             return [self.every_layer(x, mask, keys)[-1][:, 1:-1]]
 

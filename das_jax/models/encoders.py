@@ -18,6 +18,7 @@ class Embedding(nn.Module):
     config: FrozenConfigDict
 
     def __call__(self, x: jax.Array, mask: jax.Array, keys: Keys) -> jax.Array:
+        """Gives the vectors [B, T, E] as they are."""
         return x
 
 
@@ -28,6 +29,7 @@ class Convolution(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, mask: jax.Array, keys: Keys) -> jax.Array:
+        """Maps vectors [B, T, E] to states of the same shape."""
         for layer in range(self.config.layers):
             x += nn.relu(nn.Conv(x.shape[-1], (3,))(x * mask[..., None] if layer else x))
         return x
@@ -41,6 +43,7 @@ class LSTM(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, mask: jax.Array) -> jax.Array:
+        """Maps inputs [T, B, E] and their mask [T, B] to states [T, B, width]."""
         shape = (self.width, 4 * self.width)
         recurrent = self.param("recurrent", nn.initializers.lecun_normal(), shape)
 
@@ -59,10 +62,13 @@ class LSTM(nn.Module):
 
 
 class BiLSTM(nn.Module):
+    """Stacked bidirectional LSTM layers, the encoder of the DAS paper."""
+
     config: FrozenConfigDict
 
     @nn.compact
     def __call__(self, x: jax.Array, mask: jax.Array, keys: Keys) -> jax.Array:
+        """Maps vectors [B, T, E] to states [B, T, 2 x hidden]."""
         for layer in range(self.config.layers):
             if layer:
                 x = dropout(x, keys, self.config, site=layer)
@@ -79,6 +85,7 @@ class SelfAttention(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, mask: jax.Array) -> jax.Array:
+        """Mixes states [B, T, D] over the real tokens."""
         shape = self.heads, x.shape[-1] // self.heads
         query, key, value = (
             nn.DenseGeneral(shape, use_bias=name != "key", name=name)(x)
@@ -95,6 +102,7 @@ class Transformer(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, mask: jax.Array, keys: Keys) -> jax.Array:
+        """Maps vectors [B, T, E] to states [B, T, hidden]."""
         width = self.config.hidden
         feature = jnp.arange(width)
         angles = jnp.arange(x.shape[1])[:, None] / 10_000 ** (feature // 2 * 2 / width)

@@ -33,10 +33,13 @@ class Output(NamedTuple):
 
 
 class LinearHead(nn.Module):
+    """A linear head, whose logits split exactly over the tokens."""
+
     labels: int
 
     @nn.compact
     def __call__(self, attention: Attention) -> Output:
+        """Computes logits [B, M], and each token's part of them."""
         start = nn.initializers.variance_scaling(0.1, "fan_in", "normal")
         project = nn.Dense(self.labels, use_bias=False, kernel_init=start, name="project")
         # w . sum(a h) = sum(a (w . h)), and the right side needs no [B, M, D] product.
@@ -52,6 +55,7 @@ class MLPHead(nn.Module):
 
     @nn.compact
     def __call__(self, attention: Attention) -> Output:
+        """Computes logits [B, M] from the pooled states."""
         pooled = jnp.einsum("btq,btd->bqd", attention.weights, attention.states)
         texts, queries, width = pooled.shape
         inner = nn.relu(per_token(nn.Dense(max(width // 2, 1)), pooled))

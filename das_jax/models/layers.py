@@ -30,7 +30,7 @@ def dropout(x: jax.Array, keys: Keys, config: FrozenConfigDict, site: int) -> ja
 
 
 def per_token(layer: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Array:
-    """`layer(x)` as one matrix product, whose gradient XLA's CPU backend computes faster."""
+    """Applies `layer` to all tokens as one matrix product, which XLA differentiates faster."""
     return layer(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], -1)
 
 
@@ -54,4 +54,5 @@ def _masked(scores: jax.Array, mask: jax.Array) -> jax.Array:
 
 
 def cast(arrays: Any, dtype: str) -> Any:
+    """Casts every array of a tree."""
     return jax.tree.map(lambda array: array.astype(dtype), arrays)

@@ -16,8 +16,8 @@ from das_jax.models.layers import Keys, cast, dropout
 Marks = jax.Array | None  # [B, T]
 
 
-class Classifier(nn.Module):
-    """`config` is the `model` section. `keys`, one a text, turn dropout on.
+class Network(nn.Module):
+    """Word vectors, encoder, pooling and head, as the config's `model` section describes.
 
     `marked` says which tokens are impermissible. `muted` sets their attention to zero, and leaves
     the other weights as they are.
@@ -29,25 +29,27 @@ class Classifier(nn.Module):
     precision: str = "float32"  # The encoder's; its parameters must come through `narrowed`.
 
     def setup(self) -> None:
+        """Declares the four parts."""
         shape = (self.vocabulary_size, self.config.width)
         self.vectors = self.param("vectors", nn.initializers.zeros, shape)
         self.encoder = ENCODERS[self.config.encoder](self.config)
-        self.pooling = (Mean if self.restricted else POOLINGS[self.config.pooling])(
-            self.config, self.labels
-        )
+        pooling = Mean if self.restricted else POOLINGS[self.config.pooling]
+        self.pooling = pooling(self.config, self.labels)
         self.head = HEADS[self.config.head](self.labels)
 
     @property
     def restricted(self) -> bool:
+        """Whether the encoder is restricted BERT, which pools with [CLS]."""
         return configs.restricted(self.config)
 
     def narrowed(self, params: dict[str, Any]) -> dict[str, Any]:
-        """Pooling and head stay float32, as de-biasing subtracts weights that are nearly equal."""
+        """Casts the encoder's parameters to `precision`. De-biasing needs the rest in float32."""
         return {k: cast(v, self.precision) if k == "encoder" else v for k, v in params.items()}
 
     def __call__(
         self, pieces: jax.Array, mask: jax.Array, keys: Keys = None, marked: Marks = None
     ) -> Output:
+        """Classifies texts, given as piece ids [B, T, slots] with a mask [B, T]."""
         return self.from_vectors(self.embed(pieces), mask, keys, marked)
 
     def embed(self, pieces: jax.Array) -> jax.Array:
@@ -67,6 +69,7 @@ class Classifier(nn.Module):
         marked: Marks = None,
         muted: bool = False,
     ) -> Output:
+        """Runs the network from word vectors [B, T, E], which attributions differentiate by."""
         vectors = dropout(vectors * mask[..., None], keys, self.config, site=0)
         vectors = vectors.astype(self.precision)
         marked = jnp.zeros_like(mask) if marked is None else marked

@@ -6,13 +6,14 @@ import jax.numpy as jnp
 
 
 class Score(nn.Module):
-    """`keys` does a state's share of the work once, however many queries follow."""
+    """The dot, scaled dot, bilinear or MLP score. `keys` is computed once for all queries."""
 
     function: str
     state_width: int
     query_width: int
 
     def setup(self) -> None:
+        """Declares the weights that the function needs."""
         start, width = nn.initializers.lecun_normal(), self.query_width
         if self.function in ("bilinear", "mlp"):
             self.of_state = self.param("of_state", start, (self.state_width, width))

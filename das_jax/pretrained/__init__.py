@@ -41,17 +41,20 @@ _SUPPORTED = {
 
 @dataclasses.dataclass(frozen=True)
 class Pretrained:
+    """A BERT checkpoint's shape, tokenizer and weights."""
+
     shape: dict[str, int]  # The fields of the `model` section that the checkpoint decides.
     word_pieces: WordPieces
     params: dict[str, Any]  # The classifier's `vectors` and `encoder`.
 
     @property
     def module(self) -> Bert:
+        """The encoder that the weights belong to, without dropout."""
         return Bert(FrozenConfigDict(self.shape | {"dropout": 0.0}))
 
 
 def load(name: str, layers: int | None = None, window: int = BERT_WINDOW) -> Pretrained:
-    """With `layers`, only that many of the first are kept."""
+    """Loads a checkpoint by hub name or folder, keeping only its first `layers` if given."""
     config_path, tokenizer_path, weights_path = (_located(name, file) for file in _FILES)
     try:
         config = json.loads(config_path.read_bytes())

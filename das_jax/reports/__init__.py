@@ -16,4 +16,5 @@ TEMPLATES.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": 
 
 
 def render(template: str, **values: object) -> str:
+    """Fills a template."""
     return TEMPLATES.get_template(template).render(values)

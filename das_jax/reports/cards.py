@@ -8,7 +8,9 @@ import numpy as np
 
 from das_jax.classifier import results
 from das_jax.classifier.model import Model
+from das_jax.data.examples import Example, characters
 from das_jax.reports import render
+from das_jax.support import parallel
 
 # A token's shade is the number of these shares of the text's largest weight that it reaches.
 _SHADES = (0.08, 0.2, 0.4, 0.7)
@@ -16,6 +18,8 @@ _WORDS_SHOWN = 5
 
 
 class Mark(NamedTuple):
+    """A highlighted token, with the plain text before it."""
+
     before: str  # The text since the last mark.
     text: str
     evidence: float
@@ -35,6 +39,7 @@ class Card(NamedTuple):
 
 
 def shades(weights: np.ndarray) -> np.ndarray:
+    """Converts a text's token weights to signed shades from -4 to 4."""
     sizes = np.abs(weights) / max(np.abs(weights).max(initial=0), 1e-6)
     return np.searchsorted(_SHADES, sizes) * np.sign(weights).astype(int)
 
@@ -73,7 +78,7 @@ def card(
     gold: Any = None,
     title: str = "",
 ) -> Card:
-    """`record` is a row of `results.explanations`, and `contrast` one against another label."""
+    """Renders a row of `results.explanations`. `contrast` is one against another label."""
     gold = None if gold is None else str(gold)
     contrast = record if "against" in record else contrast
     html = render(
@@ -89,18 +94,18 @@ def card(
 
 
 def explain_as_cards(
-    model: Model, rows: Iterable[tuple[str, Any, str]], label: int = -1, against: int = -1
+    model: Model, rows: Iterable[Example], label: int = -1, against: int = -1
 ) -> Iterator[Card]:
-    """Cards for (text, gold label or None, title), each with "why this label and not that one".
+    """Makes a card for each example, with "why this label and not that one".
 
     That one is the model's choice if another label is explained, else the gold label if the
     model is wrong, else the runner-up.
     """
 
-    def work(chunk: list[tuple[str, Any, str]]) -> list[Card]:
-        texts, golds, titles = zip(*chunk, strict=True)
+    def work(chunk: list[Example]) -> list[Card]:
+        texts, golds = model.preprocessor(chunk), [example.label for example in chunk]
         explained = model.explain(texts, label, against)
-        numbers = np.array([-1 if gold is None else model.label_number(gold) for gold in golds])
+        numbers = np.array([-1 if x is None else model.labels.number(x) for x in golds], int)
         others = explained.answers.scores.copy()
         others[np.arange(len(texts)), explained.label] = -np.inf
         wrong = (numbers >= 0) & (numbers != explained.label) & (label < 0)
@@ -109,7 +114,7 @@ def explain_as_cards(
             gold if n < 0 else model.labels[n] for gold, n in zip(golds, numbers, strict=True)
         ]
         records = (results.explanations(model, each) for each in (explained, rivals))
-        return list(map(card, texts, *records, spelled, titles))
+        return list(map(card, [e.text for e in chunk], *records, spelled, [e.place for e in chunk]))
 
-    for cards in results.in_chunks(work, rows, lambda row: len(row[0])):
+    for cards in parallel.in_chunks(work, rows, characters):
         yield from cards

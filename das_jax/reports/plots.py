@@ -29,7 +29,7 @@ def _address(axes: Any) -> str:
 def learning_curve(
     history: Sequence[Mapping[str, float]], lines: Mapping[str, str], kept: int
 ) -> str:
-    """`lines` maps keys of `history` to their names in the legend."""
+    """Plots scores by epoch. `lines` maps keys of `history` to their names in the legend."""
     axes = _axes()
     epochs = [entry["epoch"] for entry in history]
     for (key, name), colour in zip(lines.items(), (_BLUE, _ORANGE), strict=True):
@@ -42,6 +42,7 @@ def learning_curve(
 
 
 def deletion_curves(by_ranking: Mapping[str, Any], measure: str) -> str:
+    """Plots one measure of each ranking against the share of tokens deleted."""
     axes = _axes()
     styles = {"attention": ("#8e5bd8", "o-"), "evidence": (_BLUE, "s-"), "random": (_GREY, ":")}
     others = iter([(_ORANGE, "v--"), ("#2e9467", "^--"), ("#3b4553", "x--")])
@@ -56,6 +57,7 @@ def deletion_curves(by_ranking: Mapping[str, Any], measure: str) -> str:
 
 
 def f1_by_frequency(per_label: Mapping[str, Mapping[str, float]], tail: Sequence[str]) -> str:
+    """Plots each label's F1 against its number of training rows."""
     axes = _axes()
     for name, colour, in_tail in ("other labels", _BLUE, False), ("rarest quarter", _ORANGE, True):
         chosen = [s for label, s in per_label.items() if (label in tail) == in_tail]

@@ -22,6 +22,8 @@ _CASES, _CONFUSIONS, _SUSPECTS = 200, 12, 25
 
 
 class Suspect(NamedTuple):
+    """A row whose label is probably wrong."""
+
     margin: float  # How much more probable `likelier` is than the row's own label.
     example: Example
     likelier: Label
@@ -46,13 +48,14 @@ def run_report(
     findings: Sequence[Finding],
     audited: Mapping[str, Any],
 ) -> str:
+    """Renders the report of a finished run."""
     model, history = fitted.model, fitted.history
     doubted = []
     for name, judged in answers.items():
         doubted += suspects(model, corpus.splits[name], judged.best, judged.confidence - judged.own)
     if fitted.second_opinion:
         rows, probabilities = fitted.second_opinion
-        own = probabilities[np.arange(len(rows)), model.numbers_of(corpus.train[rows])]
+        own = probabilities[np.arange(len(rows)), model.labels.numbers_of(corpus.train[rows])]
         margins = probabilities.max(axis=1) - own
         doubted += suspects(model, corpus.train[rows], probabilities.argmax(axis=1), margins)
     kept = best_epoch(history, config.optim.keep)
@@ -60,9 +63,9 @@ def run_report(
     figures = {"Classification loss": plots.learning_curve(history, losses, kept)}
     if "valid_macro_f1" in history[0]:
         lines = {"valid_accuracy": "accuracy", "valid_macro_f1": "macro-F1"}
-        title = "Validation scores" + " (network alone)" * bool(model.ngrams)
+        title = "Validation scores" + " (network alone)" * (len(model.terms) > 1)
         figures[title] = plots.learning_curve(history, lines, kept)
-    if "valid_attention_mass" in history[0] and not model.impermissible.removed:
+    if "valid_attention_mass" in history[0] and not model.preprocessor.impermissible.removed:
         lines = {"valid_accuracy": "accuracy", "valid_attention_mass": "attention on them"}
         figures["Impermissible tokens (valid)"] = plots.learning_curve(history, lines, kept)
         lines = {f"valid_{name}_norm": name for name in ("permissible", "impermissible")}
@@ -72,16 +75,12 @@ def run_report(
     confusions, shown = [], []
     if split:
         examples = corpus.splits[split]
-        tail = list(map(str, metrics.tail_labels(model.label_counts)))
+        tail = list(map(str, metrics.tail_labels(model.labels.counts_by_name)))
         figure = plots.f1_by_frequency(scores[split]["per_label"], tail)
         figures[f"F1 against label frequency ({split})"] = figure
         pairs = zip(examples.labels, (model.labels[n] for n in answers[split].best), strict=True)
         confusions = collections.Counter(p for p in pairs if p[0] != p[1]).most_common(_CONFUSIONS)
-        shown = list(
-            cards.explain_as_cards(
-                model, (e[:3] for e in _spread_over_labels(examples, config.seed))
-            )
-        )
+        shown = list(cards.explain_as_cards(model, _spread_over_labels(examples, config.seed)))
     return render(
         "report.html",
         corpus=corpus,

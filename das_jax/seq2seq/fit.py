@@ -22,6 +22,7 @@ _TOKEN_COST = 8  # A position's time, as a multiple of a token's in the default 
 
 
 def common_words(sentences: Iterable[tuple[str, ...]], text: ConfigDict) -> list[str]:
+    """Lists the words that enough distinct sentences hold, the commonest first."""
     counts = collections.Counter(word for sentence in set(sentences) for word in set(sentence))
     ranked = sorted((-count, word) for word, count in counts.items() if count >= text.min_documents)
     return [word for _, word in ranked[: text.max_vocabulary]]
@@ -30,17 +31,15 @@ def common_words(sentences: Iterable[tuple[str, ...]], text: ConfigDict) -> list
 def fit(
     pairs: Pairs, config: ConfigDict, folder: Path | None = None, hosts: Hosts = ALONE
 ) -> tuple[Translator, History]:
-    """`config` is resolved. The test split is never read here."""
+    """Trains a sequence model under a resolved config. The test split is never read here."""
     model = Translator(
         FrozenConfigDict(config.model),
         config.sequences.attention,
         common_words((pair.source for pair in pairs.train), config.text),
         common_words((pair.target for pair in pairs.train), config.text),
     )
-    (bounds, arrays), valid = (
-        model.encode(pairs.train),
-        model.encode(pairs.valid[hosts.index :: hosts.count]),
-    )
+    bounds, arrays = model.encode(pairs.train)
+    valid = model.encode(pairs.valid[hosts.index :: hosts.count])
     epochs = Epochs(bounds, arrays, {}, config.optim, config.seed, _TOKEN_COST, hosts)
     mean_steps = np.count_nonzero(arrays["target"]) / len(pairs.train)
 

@@ -17,12 +17,15 @@ PADDING, START, END, UNKNOWN = range(4)
 
 
 class Memory(NamedTuple):
+    """What the decoder attends to."""
+
     states: jax.Array  # [B, S, 2H]
     keys: jax.Array  # [B, S, H]
     mask: jax.Array  # [B, S]
 
 
 def gru_step(state: jax.Array, from_input: jax.Array, recurrent: jax.Array) -> jax.Array:
+    """Computes a GRU's next state [B, H], given the input's share of the gates [B, 3H]."""
     reset, update, new = jnp.split(from_input, 3, axis=-1)
     own_reset, own_update, own_new = jnp.split(state @ recurrent, 3, axis=-1)
     candidate = jnp.tanh(new + nn.sigmoid(reset + own_reset) * own_new)
@@ -30,13 +33,14 @@ def gru_step(state: jax.Array, from_input: jax.Array, recurrent: jax.Array) -> j
 
 
 class GRU(nn.Module):
-    """One direction, over [S, B, E]. Gives the last state, and all of them."""
+    """One direction of the encoder."""
 
     width: int
     reverse: bool
 
     @nn.compact
     def __call__(self, x: jax.Array, mask: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Maps inputs [S, B, E] to the last state [B, width], and all states [S, B, width]."""
         shape = (self.width, 3 * self.width)
         recurrent = self.param("recurrent", nn.initializers.lecun_normal(), shape)
 
@@ -50,7 +54,7 @@ class GRU(nn.Module):
 
 
 class Seq2Seq(nn.Module):
-    """`config` is the `model` section, and `attention` is learned, uniform or none."""
+    """The encoder-decoder. `config` is the `model` section; `attention` may be uniform or none."""
 
     config: FrozenConfigDict
     attention: str
@@ -58,6 +62,7 @@ class Seq2Seq(nn.Module):
     target_words: int
 
     def setup(self) -> None:
+        """Declares the encoder's and the decoder's parameters."""
         width, hidden, start = self.config.width, self.config.hidden, nn.initializers.lecun_normal()
         vectors = nn.initializers.normal(0.5)
         self.source_vectors = self.param("source_vectors", vectors, (self.source_words, width))
@@ -107,6 +112,7 @@ class Seq2Seq(nn.Module):
     def logits(
         self, states: jax.Array, contexts: jax.Array, words: jax.Array, keys: Keys = None
     ) -> jax.Array:
+        """Computes the next word's logits [..., V] from a state, its context and the last word."""
         # Through the width of a word vector, as the product with V is most of the work.
         joined = per_token(self.readout, jnp.concatenate([states, contexts, words], axis=-1))
         joined = dropout(joined, keys, self.config, site=2)

@@ -28,6 +28,8 @@ ORDERS: dict[str, Callable[[int], Sequence[int]]] = {
 
 
 class Pair(NamedTuple):
+    """A source and a target sequence, with their alignment."""
+
     source: tuple[str, ...]
     target: tuple[str, ...]
     links: tuple[tuple[int, int], ...]  # The places of a source token and its target token.
@@ -35,6 +37,8 @@ class Pair(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Pairs:
+    """The three splits of a sequence task."""
+
     name: str
     train: list[Pair]
     valid: list[Pair]
@@ -43,10 +47,12 @@ class Pairs:
 
     @functools.cached_property
     def fingerprint(self) -> str:
+        """A digest of the splits, which a run records."""
         return hashlib.sha256(repr((self.train, self.valid, self.test)).encode()).hexdigest()
 
 
 def load_pairs(config: ConfigDict) -> Pairs:
+    """Generates, downloads or reads the pairs that the config names."""
     source = config.data.source
     if config.data.path:
         path = files.existing(config.data.path)

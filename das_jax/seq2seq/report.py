@@ -17,6 +17,7 @@ _MAPS, _LONGEST = 4, 24
 def sequence_report(
     pairs: Pairs, config: ConfigDict, model: Translator, history: History, scores: Mapping[str, Any]
 ) -> str:
+    """Renders the report of a finished run, with a few attention maps."""
     kept = best_epoch(history, config.optim.keep)
     curves = {
         "Loss": {"train_prediction": "train", "valid_loss": "valid"},

@@ -25,12 +25,14 @@ Arrays = dict[str, Any]
 
 
 class Translation(NamedTuple):
+    """A decoded output, with the attention of each step."""
+
     words: list[str]
     attention: np.ndarray  # [output steps, source tokens + 2], with the start and end marks.
 
 
 def read_along(module: Seq2Seq, params: Any, batch: Arrays, keys: Any = None) -> Arrays:
-    """Values [B, T] for each step of the true target; all are 0 on padding."""
+    """Computes loss, accuracy and attention mass [B, T] under teacher forcing; 0 on padding."""
     source, target = batch["source"], batch["target"]
     logits, log_attention = module.bind({"params": params})(source, target, keys)
     real, readable = target != PADDING, (source != PADDING)[:, None]
@@ -47,7 +49,7 @@ def read_along(module: Seq2Seq, params: Any, batch: Arrays, keys: Any = None) ->
 
 
 def means(totals: Sequence[dict[str, float]]) -> dict[str, float]:
-    """Over the steps of the true targets; mass is over those with an aligned input."""
+    """Averages `totals` over target steps; attention mass over those with an aligned input."""
     total = {name: sum(part[name] for part in totals) for name in totals[0]}
     found = {"loss": total["loss"] / total["steps"], "accuracy": total["right"] / total["steps"]}
     if total["aligned"]:
@@ -65,6 +67,8 @@ def _decode(module: Seq2Seq, params: Any, source: jax.Array) -> tuple[jax.Array,
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Translator:
+    """A trained sequence model with its two vocabularies."""
+
     config: FrozenConfigDict  # The `model` section.
     attention: str
     source_words: list[str]  # Without the special ones.
@@ -73,8 +77,20 @@ class Translator:
 
     @property
     def module(self) -> Seq2Seq:
+        """The network for these vocabularies."""
         sizes = (len(SPECIAL) + len(words) for words in (self.source_words, self.target_words))
         return Seq2Seq(self.config, self.attention, *sizes)
+
+    def store(self) -> tuple[dict[str, Any], Arrays]:
+        """Gives a JSON document with the settings, and the parameters."""
+        settings = {x: getattr(self, x) for x in ("attention", "source_words", "target_words")}
+        return {"translator": settings | {"config": self.config.to_dict()}}, self.params
+
+    @classmethod
+    def restore(cls, documents: dict[str, Any], params: Arrays) -> "Translator":
+        """Rebuilds the model from what `store` gave."""
+        settings = documents["translator"]
+        return cls(FrozenConfigDict(settings.pop("config")), **settings, params=params)
 
     def encode(self, pairs: Sequence[Pair]) -> tuple[np.ndarray, Arrays]:
         """Bounds by pair, and arrays by position. A pair is as long as its longer side."""

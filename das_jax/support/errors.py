@@ -58,5 +58,6 @@ def listing(names: Iterable[object], most: int = 12) -> str:
 
 
 def did_you_mean(name: str, choices: Iterable[str]) -> str:
+    """Suggests the closest choice, as a clause for a message."""
     close = difflib.get_close_matches(name, list(choices), n=1)
     return f" (did you mean {close[0]!r}?)" if close else ""

@@ -30,10 +30,12 @@ JSON_DECODER = json.JSONDecoder(
 
 
 def cache_folder(name: str) -> Path:
+    """Gives a folder in the user's cache, or under DAS_JAX_CACHE."""
     return Path(os.environ.get("DAS_JAX_CACHE") or platformdirs.user_cache_dir("das_jax")) / name
 
 
 def existing(path: str | Path) -> Path:
+    """Expands a path, and refuses one that does not exist."""
     path = Path(path).expanduser()
     if not path.exists():
         raise UserError(
@@ -43,6 +45,7 @@ def existing(path: str | Path) -> Path:
 
 
 def digest(path: Path) -> str:
+    """Computes a file's SHA-256."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -96,7 +99,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def remove_drafts(folder: Path, names: Iterable[str]) -> None:
-    """Those that a killed process left of these names. Nothing else may be writing them."""
+    """Removes the drafts of these names that a killed process left. None may be in use."""
     for name in names:
         for draft in folder.glob(f".{'[0-9a-f]' * 8}-{name}"):
             _remove(draft)
@@ -108,10 +111,12 @@ def _remove(path: Path) -> None:
 
 
 def write_text(path: Path, text: str, mode: int = 0o666) -> None:
+    """Writes a UTF-8 file atomically."""
     with atomic(path) as draft:
         draft.touch(mode)
         draft.write_text(text, encoding="utf-8")
 
 
 def write_json(path: Path, value: Any, mode: int = 0o666) -> None:
+    """Writes indented JSON atomically."""
     write_text(path, msgspec.json.format(JSON_ENCODER.encode(value)).decode() + "\n", mode)

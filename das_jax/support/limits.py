@@ -14,6 +14,7 @@ PAGE_ROWS = 50_000
 
 
 def check_text(text: str, place: str) -> None:
+    """Refuses a text that is too long."""
     if len(text) > TEXT_CHARACTERS:
         raise UserError(
             f"{place}: the text has {len(text):,} characters and the limit is "

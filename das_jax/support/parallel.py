@@ -21,22 +21,22 @@ _PREFETCHED = 16
 
 
 def runs(items: Iterable[Item], characters: Callable[[Any], int] = len) -> Iterator[list[Item]]:
-    """Neighbouring texts in lists of a size that is worked on at once."""
-    run, total = [], 0
+    """Groups texts into lists of bounded size. No texts give one empty list."""
+    run, total, empty = [], 0, True
     for item in items:
         run.append(item)
         total += characters(item)
         if total >= _RUN_CHARACTERS or len(run) >= _RUN_ITEMS:
             yield run
-            run, total = [], 0
-    if run:
+            run, total, empty = [], 0, False
+    if run or empty:
         yield run
 
 
 def in_threads(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int = 0
 ) -> Iterator[Result]:
-    """`map`, for work that is mostly NumPy's or XLA's."""
+    """Maps lazily and in order on a thread pool, for work that is mostly NumPy's or XLA's."""
     source = iter(items)
     first = list(itertools.islice(source, 2))
     if len(first) < 2:
@@ -47,8 +47,18 @@ def in_threads(
         yield from _ordered(pool, work, itertools.chain(first, source), threads)
 
 
+def in_chunks(
+    work: Callable[[list[Item]], Result], items: Iterable[Item], size: Callable[[Any], int] = len
+) -> Iterator[Result]:
+    """Applies `work` to `runs` of texts, in order and in bounded memory.
+
+    Two runs are under way at a time, so that one is tokenised while XLA works on the other.
+    """
+    return in_threads(work, runs(items, size), threads=2)
+
+
 def in_processes(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map`, for work that holds the interpreter, as jieba does."""
+    """Maps lazily and in order on a process pool, for work that holds the GIL, as jieba does."""
     source = iter(items)
     first = list(itertools.islice(source, _ITEMS_A_PROCESS * _cores()))
     workers, items = len(first) // _ITEMS_A_PROCESS, itertools.chain(first, source)
@@ -62,6 +72,7 @@ def in_processes(work: Callable[[Item], Result], items: Iterable[Item]) -> Itera
 
 
 def in_background(work: Callable[[], Result]) -> Future[Result]:
+    """Starts `work` in another thread."""
     pool = ThreadPoolExecutor(1)
     future = pool.submit(work)
     pool.shutdown(wait=False)
@@ -69,7 +80,7 @@ def in_background(work: Callable[[], Result]) -> Future[Result]:
 
 
 def prefetched(items: Iterable[Item]) -> Iterator[Item]:
-    """The items, made by another thread some way ahead of their use."""
+    """Yields the items, which another thread makes ahead of their use."""
     source = iter(items)
     with ThreadPoolExecutor(1) as pool:
         blocks = _ordered(
@@ -79,7 +90,7 @@ def prefetched(items: Iterable[Item]) -> Iterator[Item]:
 
 
 def shown(items: Iterable[Item], title: str, unit: str) -> Iterable[Item]:
-    """With a progress bar, on a terminal and once the wait is long."""
+    """Wraps items in a progress bar, which appears on a terminal once the wait is long."""
     from tqdm import tqdm
 
     return tqdm(items, title, leave=False, disable=None, unit=f" {unit}", delay=3)

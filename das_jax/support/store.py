@@ -26,7 +26,7 @@ _INDEX = "entry.json"
 
 @dataclasses.dataclass(frozen=True)
 class Store:
-    """With no folder, entries lie in nameless temporary files, which go when the process does."""
+    """A cache of arrays in a folder, or else in temporary files that go with the process."""
 
     folder: Path | None = None
     writes: bool = True  # If not, an entry that the folder lacks is made for this process alone.
@@ -38,6 +38,7 @@ class Store:
         return dataclasses.replace(self, key=digest)
 
     def entry(self, name: str, make: Maker) -> Entry:
+        """Opens the entry of this name and key, making it first if need be."""
         path = self.folder and self.folder / f"{name}-{self.key[:24]}"
         if path and (found := _opened(path)) is not None:
             return found

@@ -24,25 +24,24 @@ class Inputs(NamedTuple):
     marked: np.ndarray | None = None  # [positions]: whether it is impermissible.
 
     def cut(self, length: int) -> "Inputs":
+        """Keeps the first `length` positions of each text."""
         lengths = np.minimum(np.diff(self.bounds), length)
         at = ragged_range(self.bounds[:-1], lengths)
-        homes, marked = (None if x is None else x[at] for x in (self.homes, self.marked))
-        return Inputs(self.pieces[at], np.append(0, np.cumsum(lengths)), homes, marked)
+        return Inputs(self.pieces[at], np.append(0, np.cumsum(lengths)))
 
     def of_tokens(self, kept: np.ndarray, bounds: np.ndarray) -> "Inputs":
-        """New texts, of which text `i` has the tokens `kept[bounds[i]:bounds[i + 1]]`."""
-        at, homes = kept, None
-        if self.homes is not None:
-            first, last = (np.searchsorted(self.homes, kept + shift) for shift in (0, 1))
-            at, homes = ragged_range(first, last - first), np.repeat(range(len(kept)), last - first)
-            bounds = np.searchsorted(homes, bounds)
-        marked = None if self.marked is None else self.marked[at]
-        return Inputs(self.pieces.take(at, axis=0), bounds, homes, marked)
+        """Gives the word pieces of new texts: text `i` has tokens `kept[bounds[i]:bounds[i+1]]`."""
+        assert self.homes is not None
+        first, last = (np.searchsorted(self.homes, kept + shift) for shift in (0, 1))
+        at, homes = ragged_range(first, last - first), np.repeat(range(len(kept)), last - first)
+        return Inputs(self.pieces.take(at, axis=0), np.searchsorted(homes, bounds), homes)
 
     def by_position(self, by_token: np.ndarray) -> np.ndarray:
+        """Repeats each token's value at its positions."""
         return by_token if self.homes is None else by_token[self.homes]
 
     def summed_by_token(self, by_position: np.ndarray, tokens: int) -> np.ndarray:
+        """Sums the values of each token's positions."""
         if self.homes is None:
             return by_position
         return np.bincount(self.homes, by_position, tokens).astype(by_position.dtype)
@@ -57,7 +56,7 @@ class Slot(NamedTuple):
 
 
 def choose_lengths(lengths: np.ndarray, tokens_per_shape: float) -> np.ndarray:
-    """The buckets worth compiling: each saves more than `tokens_per_shape` tokens of padding."""
+    """Chooses the length buckets that each save more than `tokens_per_shape` of padding."""
     edges, counts = np.unique(LENGTHS[np.searchsorted(LENGTHS, lengths)], return_counts=True)
     while len(edges) > 1:
         saved = counts[:-1] * np.diff(edges)
@@ -95,10 +94,13 @@ def positions(bounds: np.ndarray, slot: Slot) -> tuple[np.ndarray, np.ndarray]:
 
 
 def padded(values: np.ndarray) -> np.ndarray:
+    """Appends one row of zeros, for padding to point at."""
     return np.concatenate([values, np.zeros((1, *values.shape[1:]), values.dtype)])
 
 
 class Padded(NamedTuple):
+    """One padded batch: `pieces` [B, T, slots], `mask` [B, T], and `marked` [B, T] or None."""
+
     pieces: Any
     mask: Any
     marked: Any
@@ -112,8 +114,5 @@ def batched(inputs: Inputs) -> Iterator[tuple[Slot, np.ndarray, Padded]]:
     most = 1 if len(lengths) == 1 else size  # A lone text should not wait for padding.
     for slot in plan(lengths, np.arange(len(lengths)), LENGTHS, most, size):
         at, mask = positions(inputs.bounds, slot)
-        yield (
-            slot,
-            at,
-            Padded(pieces.take(at, axis=0), mask, None if marked is None else marked[at]),
-        )
+        own = None if marked is None else marked[at]
+        yield slot, at, Padded(pieces.take(at, axis=0), mask, own)

@@ -5,39 +5,45 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from das_jax.data.examples import Examples
-from das_jax.data.rows import MaskedText
+from das_jax.data.examples import Example, Examples
+from das_jax.support.errors import UserError
 from das_jax.text import phrases
 from das_jax.text.tokens import Tokenizer, Tokens
 
 
 @dataclasses.dataclass(frozen=True)
 class Impermissible:
-    """The listed `words`, and the passages that a text brings along."""
+    """The listed `words`, and the passages in each example's mask."""
 
     words: tuple[str, ...] = ()
-    column: str = ""  # Where a file has those passages.
-    blocks: bool = False  # In training, they came from a .block file.
-    removed: bool = False  # The model never sees them.
-
-    def applies(self, texts: Sequence[str]) -> bool:
-        return bool(self.words) or any(isinstance(text, MaskedText) for text in texts)
+    column: str = ""  # Where a file has its masks; without one, they are in a .block file.
+    needs_masks: bool = False  # The model's answers depend on them.
+    removed: bool = False  # The model never sees the impermissible tokens.
 
     def covers(self, examples: Examples) -> bool:
-        """As `applies`, without reading a text."""
+        """Whether there are words or masks to say which tokens are impermissible."""
         return bool(self.words) or bool(examples.masked.any())
 
     def passages(
-        self, texts: Sequence[str], whole: Tokens, tokenizer: Tokenizer
+        self, examples: Sequence[Example], tokens: Tokens, tokenizer: Tokenizer
     ) -> phrases.Passages:
-        own = phrases.Passages.of([getattr(text, "spans", ()) for text in texts])
-        return own.join(phrases.find(whole, tokenizer(self.words))[0]) if self.words else own
+        """Finds the impermissible passages of examples whose uncut `tokens` are given."""
+        if self.needs_masks and any(example.mask is None for example in examples):
+            raise UserError(
+                "This model was trained on masks, and needs one for each text. Give `masks`: a "
+                "list of [start, end] character offsets a text, which may be empty."
+            )
+        own = phrases.Passages.of([example.mask or () for example in examples])
+        return own.join(phrases.find(tokens, tokenizer(self.words))[0]) if self.words else own
 
-    def visible(self, texts: Sequence[str], tokenizer: Tokenizer) -> Sequence[str]:
-        """The texts with spaces over what is removed, so that offsets stay as they are."""
-        if not (self.removed and self.applies(texts)):
-            return texts
-        characters = [list(text) for text in texts]
-        for text, start, end in np.transpose(self.passages(texts, tokenizer(texts), tokenizer)):
-            characters[text][start:end] = " " * (end - start)
-        return [MaskedText("".join(each)) for each in characters]
+    def visible(self, examples: Sequence[Example], tokenizer: Tokenizer) -> Sequence[Example]:
+        """Overwrites what is removed with spaces, so that offsets stay as they are."""
+        if not self.removed:
+            return examples
+        texts = [example.text for example in examples]
+        blanked = list(map(list, texts))
+        for text, start, end in np.transpose(self.passages(examples, tokenizer(texts), tokenizer)):
+            blanked[text][start:end] = " " * (end - start)
+        return [
+            e._replace(text="".join(x), mask=()) for e, x in zip(examples, blanked, strict=True)
+        ]

@@ -118,6 +118,8 @@ def _count(tokens: Tokens, found: Occurrences, features: int) -> tuple[np.ndarra
 
 
 class Features(NamedTuple):
+    """The TF-IDF matrix of some texts, and where each n-gram stands in them."""
+
     values: scipy.sparse.csr_array  # [texts, columns]; each row has length 1, or 0.
     counts: np.ndarray  # How often each stored value's n-gram stands in its text.
     found: Occurrences
@@ -125,7 +127,7 @@ class Features(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class NgramIndex:
-    """Column 0 takes every n-gram that is not listed, and its value is always 0."""
+    """The listed n-grams and their IDF. Column 0 takes all others, and its value is always 0."""
 
     buckets: np.ndarray  # [columns], ascending.
     idf: np.ndarray  # [columns]
@@ -137,6 +139,7 @@ class NgramIndex:
         return columns
 
     def features(self, tokens: Tokens) -> Features:
+        """Computes sublinear TF-IDF features, with rows of length 1."""
         found = find(tokens, self._columns)
         bounds, columns, counts = _count(tokens, found, len(self.buckets))
         values = (1 + np.log(counts, dtype=np.float32)) * self.idf.take(columns)

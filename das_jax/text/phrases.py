@@ -23,13 +23,16 @@ class Passages(NamedTuple):
 
     @classmethod
     def of(cls, spans_by_text: Sequence[Spans]) -> "Passages":
+        """Collects each text's [start, end) spans."""
         rows = [(text, *span) for text, spans in enumerate(spans_by_text) for span in spans]
         return cls(*np.array(rows, np.int64).reshape(-1, 3).T)
 
     def take(self, chosen: np.ndarray) -> "Passages":
+        """Selects passages."""
         return Passages(*(values[chosen] for values in self))
 
     def join(self, other: "Passages") -> "Passages":
+        """Appends other passages."""
         return Passages(*map(np.concatenate, zip(self, other, strict=True)))
 
     def marks(self, tokens: Tokens) -> np.ndarray:

@@ -37,11 +37,13 @@ _folded = np.zeros(0x110000, np.uint32)
 
 @functools.lru_cache(maxsize=1 << 17)
 def normalise(word: str) -> str:
+    """Folds a token's case, character width and quotation marks, and drops invisible characters."""
     folded = unicodedata.normalize("NFKC", word).casefold().translate(_QUOTES).replace(" ", "")
     return _INVISIBLE.sub("", folded) or word
 
 
 def code_points(text: str) -> np.ndarray:
+    """Converts a string to an array of its code points."""
     return np.frombuffer(text.encode("utf-32-le", "replace"), np.uint32)
 
 
@@ -63,6 +65,7 @@ def _classify(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def has_han(text: str) -> bool:
+    """Whether a text has a Chinese character."""
     return not text.isascii() and _ANY_HAN.search(text) is not None
 
 
@@ -93,6 +96,7 @@ class Tokens:
 
     @functools.cached_property
     def lengths(self) -> np.ndarray:
+        """Each text's number of tokens."""
         return np.diff(self.bounds)
 
     @functools.cached_property
@@ -106,17 +110,34 @@ class Tokens:
         return 3 * np.fromiter(map(has_han, self.words), bool)[self.ids].sum() > len(self.ids)
 
     def words_of(self, text: int) -> list[str]:
+        """Lists one text's tokens."""
         return [self.words[i] for i in self.ids[self.bounds[text] : self.bounds[text + 1]].tolist()]
 
-    def take(self, texts: np.ndarray, max_tokens: int = 0) -> "Tokens":
-        """Some of the texts, each cut to `max_tokens` unless that is 0."""
-        lengths = np.minimum(self.lengths[texts], max_tokens) if max_tokens else self.lengths[texts]
-        at = ragged_range(self.bounds[texts], lengths)
-        bounds = np.concatenate([[0], np.cumsum(lengths)])
-        return Tokens(self.words, self.ids[at], self.starts[at], self.ends[at], bounds)
+    def keep(self, kept: np.ndarray, lengths: np.ndarray) -> "Tokens":
+        """Makes new texts of these `lengths` from the tokens at the indices `kept`."""
+        bounds = np.append(0, np.cumsum(lengths, dtype=np.int64))
+        return Tokens(self.words, self.ids[kept], self.starts[kept], self.ends[kept], bounds)
+
+    def indices(self, texts: np.ndarray) -> np.ndarray:
+        """Gives the indices of all tokens of the chosen texts."""
+        return ragged_range(self.bounds[:-1][texts], self.lengths[texts])
+
+    def take(self, texts: np.ndarray) -> "Tokens":
+        """Selects whole texts."""
+        return self.keep(self.indices(texts), self.lengths[texts])
+
+    def join(self, more: "Tokens") -> "Tokens":
+        """Appends other texts."""
+        numbers = {word: n for n, word in enumerate(dict.fromkeys(self.words + more.words))}
+        ids = np.fromiter(map(numbers.__getitem__, more.words), np.int32)[more.ids]
+        theirs = ids, more.starts, more.ends, self.bounds[-1] + more.bounds[1:]
+        ours = self.ids, self.starts, self.ends, self.bounds
+        return Tokens(list(numbers), *map(np.append, ours, theirs))
 
     def cut(self, max_tokens: int) -> "Tokens":
-        return self.take(np.arange(len(self)), max_tokens) if max_tokens else self
+        """Keeps the first `max_tokens` of each text; 0 keeps all."""
+        lengths = np.minimum(self.lengths, max_tokens)
+        return self.keep(ragged_range(self.bounds[:-1], lengths), lengths) if max_tokens else self
 
     def of(self, texts: slice) -> slice:
         """Where the tokens of neighbouring texts lie."""
@@ -137,7 +158,7 @@ class Tokens:
     def renumbered(self, texts: np.ndarray) -> "Tokens":
         """Some of the texts, with only their own words and no offsets: what counting needs."""
         lengths = self.lengths[texts]
-        ids = self.ids[ragged_range(self.bounds[:-1][texts], lengths)]
+        ids = self.ids[self.indices(texts)]
         used = np.bincount(ids, minlength=len(self.words)) > 0
         words = list(itertools.compress(self.words, used.tolist()))
         ids, nowhere = (np.cumsum(used, dtype=np.int32) - 1)[ids], np.zeros(0, np.int32)
@@ -157,7 +178,7 @@ def _jieba(dictionary: tuple[tuple[str, int | None], ...]) -> Any:
 
 
 class Tokenizer:
-    """`dictionary` holds extra jieba words, each with a frequency or None."""
+    """Splits texts into tokens. `dictionary` has extra jieba words, with frequencies or None."""
 
     def __init__(self, dictionary: Sequence[tuple[str, int | None]] = ()) -> None:
         self.dictionary = [(word, frequency) for word, frequency in dictionary]
@@ -170,6 +191,7 @@ class Tokenizer:
 
     @staticmethod
     def segmenter() -> str:
+        """Names the Chinese segmenter and its version, which a model records."""
         return f"rjieba {importlib.metadata.version('rjieba')}"
 
     @functools.cached_property
@@ -177,8 +199,9 @@ class Tokenizer:
         return _jieba(tuple(self.dictionary)).cut
 
     def __call__(self, texts: Sequence[str]) -> Tokens:
+        """Tokenises a batch of texts."""
         spellings: dict[str, int] = collections.defaultdict(itertools.count().__next__)
-        parts = [self._split(run, spellings) for run in (parallel.runs(texts) if texts else [[]])]
+        parts = [self._split(run, spellings) for run in parallel.runs(texts)]
         ids, starts, ends, lengths = map(np.concatenate, zip(*parts, strict=True))
         words: dict[str, int] = collections.defaultdict(itertools.count().__next__)
         merged = np.fromiter(map(words.__getitem__, map(normalise, spellings)), np.int32)

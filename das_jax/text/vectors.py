@@ -43,6 +43,7 @@ class _Sentences:
 
 
 def skipgram(tokens: Tokens, vocabulary: Vocabulary, width: int, seed: int) -> np.ndarray:
+    """Trains word2vec vectors [vocabulary, width] with gensim."""
     models = _gensim("text.vectors=skipgram")
     sentences = _Sentences(tokens, vocabulary, models.word2vec.MAX_WORDS_IN_BATCH)
     table = np.zeros((len(vocabulary), width), np.float32)
@@ -78,6 +79,7 @@ def lsa(tokens: Tokens, vocabulary: Vocabulary, width: int, seed: int) -> np.nda
 
 
 def random(tokens: Tokens, vocabulary: Vocabulary, width: int, seed: int) -> np.ndarray:
+    """Draws vectors [vocabulary, width] from a normal distribution."""
     return np.random.default_rng(seed).normal(size=(len(vocabulary), width)).astype(np.float32)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse
 
+from das_jax.text.preprocessing import Tokenized
 from das_jax.text.tokens import Tokens, has_han
 
 _SLOTS = 4
@@ -24,7 +25,7 @@ def pieces_of(word: str) -> list[str]:
 
 
 def word_counts(tokens: Tokens) -> scipy.sparse.csr_array:
-    """[texts, words]"""
+    """Counts each word in each text, giving a sparse [texts, words]."""
     ones = np.ones(len(tokens.ids), np.float32)
     shape = (len(tokens), len(tokens.words))
     counts = scipy.sparse.csr_array((ones, tokens.ids, tokens.bounds), shape, copy=True)
@@ -33,7 +34,7 @@ def word_counts(tokens: Tokens) -> scipy.sparse.csr_array:
 
 
 def document_counts(tokens: Tokens) -> np.ndarray:
-    """[words]: how many texts hold each."""
+    """Counts the texts that hold each word."""
 
     def count(_: slice, part: Tokens) -> np.ndarray:
         return np.bincount(word_counts(part).indices, minlength=len(tokens.words))
@@ -50,7 +51,7 @@ def membership(piece_ids: np.ndarray, size: int) -> scipy.sparse.csr_array:
 
 @dataclasses.dataclass(frozen=True)
 class Vocabulary:
-    """Id 0 stands for no piece: padding, an empty slot, or a piece that is not listed."""
+    """The words and word parts that have a vector. Id 0 is padding, or an unlisted piece."""
 
     pieces: list[str]
     subwords: bool
@@ -60,6 +61,7 @@ class Vocabulary:
 
     @functools.cached_property
     def index(self) -> dict[str, int]:
+        """Each piece's id."""
         return {piece: number for number, piece in enumerate(self.pieces, 1)}
 
     @functools.cached_property
@@ -68,6 +70,7 @@ class Vocabulary:
 
     @property
     def slots(self) -> int:
+        """How many pieces a token's vector is made of, at most."""
         return _SLOTS if self.subwords else 1
 
     def encode(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -78,6 +81,10 @@ class Vocabulary:
         rows = [recent.get(word) or recent.setdefault(word, self._row(word)) for word in words]
         table = np.array(rows, np.int32).reshape(len(words), self.slots + 1)
         return table[:, :-1], table[:, -1].astype(bool)
+
+    def of_words(self, texts: Tokenized) -> tuple[np.ndarray, np.ndarray]:
+        """Applies `encode` to the texts' distinct words."""
+        return self.encode(texts.tokens.words)
 
     def _row(self, word: str) -> list[int]:
         ids = [self.index.get(piece, 0) for piece in pieces_of(word)[: self.slots]]

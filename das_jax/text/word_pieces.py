@@ -10,6 +10,7 @@ import numpy as np
 
 from das_jax.support.parallel import runs
 from das_jax.text.batches import Inputs
+from das_jax.text.preprocessing import Tokenized
 from das_jax.text.tokens import Tokens
 
 
@@ -39,6 +40,13 @@ class WordPieces:
     def frame(self) -> list[int]:
         """The ids that open and close a text, such as [CLS] and [SEP]."""
         return [number + 1 for number in self._tokenizer.encode("").ids]
+
+    def inputs(self, texts: Tokenized) -> Inputs:
+        """Splits tokenised texts into word pieces, leaving out those of deleted tokens."""
+        if not texts.origin:
+            return self.encode(texts.texts, texts.tokens)
+        whole, kept = texts.origin
+        return whole.cached(self.inputs).of_tokens(kept, texts.tokens.bounds)
 
     def encode(self, texts: Sequence[str], tokens: Tokens) -> Inputs:
         """The pieces of `texts`, up to the end of the last of each text's `tokens`."""

@@ -20,10 +20,13 @@ _KEPT = 2  # So that a damaged one costs only the work since the one before.
 
 
 class Checkpoints:
+    """Saves and restores a run's arrays and notes, with a checksum."""
+
     def __init__(self, manager: ocp.CheckpointManager) -> None:
         self._manager = manager
 
     def save(self, notes: Notes, arrays: Any) -> None:
+        """Writes a new checkpoint."""
         leaves = jax.device_get(jax.tree.leaves(arrays))
         checked = notes | {"crc32": _checksum(notes, leaves)}
         args = ocp.args.Composite(

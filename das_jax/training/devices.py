@@ -44,7 +44,7 @@ def data_parallel(step: Callable[..., Any], every_host: bool) -> Callable[..., A
 
 
 def from_leader(arrays: Any) -> Any:
-    """Process 0's arrays, bit for bit, on every process. All give arrays of the same shapes.
+    """Broadcasts process 0's arrays bit for bit. All processes give arrays of the same shapes.
 
     Unlike JAX's `broadcast_one_to_all`, it connects the same group of devices as the step does.
     Left to the first step, that would time out if one process took longer to compile.
@@ -64,7 +64,7 @@ def from_leader(arrays: Any) -> Any:
 
 
 def count() -> int:
-    """Over all hosts."""
+    """Counts the devices of all hosts."""
     return jax.device_count()
 
 

@@ -23,11 +23,12 @@ class Lookup(NamedTuple):
     ids: np.ndarray
 
     def take(self, at: np.ndarray, axis: int) -> np.ndarray:
+        """Gives `table[ids[at]]`."""
         return self.table.take(self.ids.take(at), axis)
 
 
 class Epochs:
-    """Text `i` has the rows `bounds[i]:bounds[i + 1]` of the `by_token` arrays.
+    """Makes each epoch's batches. Text `i` has rows `bounds[i]:bounds[i + 1]` of `by_token`.
 
     `optim` is that section of the config. `token_cost` is the time that the model takes for a
     token, as a multiple of the default model's. Every host plans the same batches from the lengths
@@ -54,6 +55,7 @@ class Epochs:
         self.steps = len(self._slots(usual_lengths, np.arange(self.texts)))
 
     def __call__(self, epoch: int) -> Iterator[Batch]:
+        """Yields the batches of one epoch, the same whenever it is asked for."""
         rng, kept, lengths = self._thinned(epoch)
         planned = self._slots(lengths, rng.permutation(self.texts))
         host, hosts = self._hosts.index, self._hosts.count

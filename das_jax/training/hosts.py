@@ -19,21 +19,21 @@ _LAST_WORD_SECONDS = 2  # For the others to read why a process is leaving.
 
 
 class Hosts:
-    """Every process must make the same calls, in the same order."""
+    """The processes of a run. Every one must make the same calls, in the same order."""
 
     def __init__(self, index: int = 0, count: int = 1, client: Any = None) -> None:
         self.index, self.count, self.leads = index, count, index == 0
         self._client, self._rounds = client, itertools.count()
 
     def gather(self, value: Any = None) -> list[Any]:
-        """Every process's JSON value, however long the others take to give theirs."""
+        """Exchanges a JSON value among all processes, waiting as long as it takes."""
         if self.count == 1:
             return [value]
         prefix = self._post({"value": value})
         return [self._await(prefix, process) for process in range(self.count)]
 
     def in_turn(self, work: Callable[[], Result]) -> Result:
-        """The leader goes first, so that the others find in the store what it has worked out."""
+        """Runs `work` on process 0 first, so that the others find its results in the store."""
         if self.leads:
             result = work()
         self.gather()
@@ -41,7 +41,7 @@ class Hosts:
 
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:
-        """The processes end as one: when all are done, or when one has a reason to stop."""
+        """Ends all processes together: when all are done, or when one stops or fails."""
         if self.count == 1:
             yield
             return
@@ -91,7 +91,7 @@ ALONE = Hosts()
 
 
 def join(coordinator: str | None, processes: int | None, process_id: int | None) -> Hosts:
-    """`coordinator` is process 0's HOST:PORT, or "auto" to ask Slurm, Open MPI or Cloud TPU."""
+    """Starts JAX's distributed runtime. `coordinator` is process 0's HOST:PORT, or "auto"."""
     if coordinator is None:
         if processes is not None or process_id is not None:
             raise UserError("--processes and --process_id need --coordinator=HOST:PORT. Add it.")

@@ -33,7 +33,7 @@ _NOTED = ("history", "batches", "examples", "totals")
 
 
 class Journal(contextlib.ExitStack):
-    """With no folder it does nothing. Of several hosts, all hear signals and the leader writes."""
+    """Checkpoints, logs and signals of a run with a folder. Only process 0 writes."""
 
     def __init__(self, folder: Path | None, optim: ConfigDict, examples: int, hosts: Hosts) -> None:
         super().__init__()
@@ -75,13 +75,16 @@ class Journal(contextlib.ExitStack):
 
     @property
     def save_is_due(self) -> bool:
+        """Whether `optim.save_minutes` have passed since the last checkpoint."""
         return self._writes and time.monotonic() - self._saved_at >= 60 * self._optim.save_minutes
 
     def advance(self, examples: int) -> None:
+        """Moves the progress bar."""
         if self._writes:
             self._bar.update(examples)
 
     def log(self, epoch: int, scores: dict[str, float]) -> None:
+        """Prints an epoch's scores, and writes them for TensorBoard."""
         if self._writes:
             line = ", ".join(f"{k.replace('_', ' ', 1)} {v:.3f}" for k, v in scores.items())
             self._bar.write(f"Epoch {epoch}/{self._optim.epochs}: {line}")
@@ -89,13 +92,14 @@ class Journal(contextlib.ExitStack):
                 self._board.add_scalar(name.replace("_", "/", 1), value, epoch)
 
     def save(self, progress: Progress) -> None:
+        """Writes a checkpoint."""
         if self._writes:
             notes = {name: getattr(progress, name) for name in _NOTED}
             self._checkpoints.save(notes, (progress.state, progress.kept))
             self._saved_at = time.monotonic()
 
     def stop_if_asked(self) -> None:
-        """For all hosts at once, right after a save."""
+        """Raises `Stopped` on every process if any had a signal. Call it right after a save."""
         if number := max(self._hosts.gather(self.signal)):
             raise Stopped(number)
 

@@ -29,6 +29,8 @@ from das_jax.training.step import (
 
 @dataclasses.dataclass(frozen=True)
 class Task:
+    """What the loop needs to train one model."""
+
     loss: Loss
     batches: Callable[[int], Iterator[Batch]]  # The same ones whenever an epoch is asked for.
     validate: Callable[[Params], dict[str, float]]  # Empty when there is nothing to validate on.
@@ -41,7 +43,7 @@ class Task:
 def train(
     task: Task, params: Params, config: ConfigDict, seed: int, folder: Path | None
 ) -> tuple[Params, History]:
-    """Gives the best parameters. With a `folder`, it shows progress, logs, saves and resumes."""
+    """Trains, and gives the best epoch's parameters. With a `folder` it logs, saves and resumes."""
     optimiser = make_optimiser(config, task.steps_per_epoch * config.epochs, task.rate_shares)
     sharing = config.micro_batches, task.hosts.count > 1
     step = make_step(task.loss, optimiser, config.batch_size, seed, *sharing)

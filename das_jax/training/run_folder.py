@@ -49,6 +49,7 @@ def check_free(path: Path) -> None:
 
 
 def belongs_to_run(path: Path) -> bool:
+    """Whether a path is one of a run's own files."""
     path = path.resolve()
     return path.name in (*_OUTPUTS, RECORD) and bool(_record(path.parent))
 
@@ -82,6 +83,7 @@ class RunFolder(contextlib.ExitStack):
         return configs.load(config, self._hosts.gather(lacked)[0])
 
     def store(self, given: Path | None) -> Store:
+        """Gives the store in the user's folder, or else one inside the run folder."""
         own = self._path and self._path / SCRATCH / "store"
         return Store(given or own, writes=self._hosts.leads)
 
@@ -112,6 +114,7 @@ class RunFolder(contextlib.ExitStack):
 
 
 def finish(path: Path, history: Any, report: str, scores: Any) -> None:
+    """Writes a run's last files. `metrics.json` comes last, and marks it as finished."""
     files.write_json(path / "history.json", history, PRIVATE)
     files.write_text(path / "report.html", report, PRIVATE)
     shutil.rmtree(path / SCRATCH, ignore_errors=True)

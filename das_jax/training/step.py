@@ -21,6 +21,8 @@ Loss = Callable[[Params, Batch, jax.Array], Terms]  # One random key and one val
 
 
 class State(NamedTuple):
+    """The step number, the parameters and the optimiser's state."""
+
     step: Any
     params: Params
     optimiser: optax.OptState
@@ -35,6 +37,7 @@ class Tally:
     values: Any  # The examples, the rows whose host asks to stop, and each named term.
 
     def read(self) -> tuple[int, bool, dict[str, float]]:
+        """Fetches the number of examples, whether a host asks to stop, and each loss term's sum."""
         examples, stops, *terms = np.asarray(self.values).tolist()
         return int(examples), bool(stops), dict(zip(self.names, terms, strict=True))
 
@@ -45,15 +48,19 @@ Step = Callable[..., tuple[State, Tally]]  # Of a state, a batch, and whether to
 def make_optimiser(
     config: ConfigDict, steps: int, shares: Mapping[str, float]
 ) -> optax.GradientTransformation:
-    """`shares` gives some of the top-level parameters a share of the step size; 0 freezes one."""
+    """Builds Adam. `shares` scales the learning rate of top-level parameters; 0 freezes one."""
 
     def adam(rate: float) -> optax.GradientTransformation:
         if not rate:
             return optax.set_to_zero()
         if config.schedule == "constant":
             return optax.adam(rate)
-        warm_up, end = steps // 20, rate / 50
-        return optax.adam(optax.warmup_cosine_decay_schedule(rate / 10, rate, warm_up, steps, end))
+        if warm_up := steps // 20:  # With none, optax would log, and so set up the root logger.
+            schedule = optax.warmup_cosine_decay_schedule(
+                rate / 10, rate, warm_up, steps, rate / 50
+            )
+            return optax.adam(schedule)
+        return optax.adam(optax.cosine_decay_schedule(rate, steps, 1 / 50))
 
     return optax.partition(
         {name: adam(config.learning_rate * share) for name, share in {"": 1, **shares}.items()},
@@ -62,6 +69,7 @@ def make_optimiser(
 
 
 def initial_state(params: Params, optimiser: optax.GradientTransformation) -> State:
+    """Builds the state before the first step."""
     return jax.device_get(State(np.int32(0), params, jax.jit(optimiser.init)(params)))
 
 
@@ -73,6 +81,8 @@ def make_step(
     micro_batches: int = 1,
     every_host: bool = False,
 ) -> Step:
+    """Builds the jitted, data-parallel training step for a per-example `loss`."""
+
     def objective(params: Params, batch: Batch, keys: jax.Array) -> tuple[jax.Array, Terms]:
         terms = loss(params, batch, keys)
         sums = {name: jnp.dot(x, batch["weight"], precision="highest") for name, x in terms.items()}

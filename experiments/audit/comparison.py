@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from das_jax import config as configs
-from das_jax.audit import faithfulness, measures, rankings
+from das_jax.audit import faithfulness, measures
 from das_jax.audit.deletion import Subject, affordable
 from das_jax.classifier import calibration
 from das_jax.classifier.model import Model
@@ -48,7 +48,7 @@ def job(name: str, corpus: Corpus, flags: argparse.Namespace) -> sweep.Job:
         models["Linear SVM"] = _term_alone(models["default"], corpus)
         rows = []
         for model, loaded in models.items():
-            subject = Subject.of(loaded, [example.text for example in examples])
+            subject = Subject.of(loaded, examples)
             marks = spans.marks(subject.tokens)
             for ranking, weights in _rankings(model, subject, corpus, flags.no_lime):
                 deleted, kept = measures.curves(subject, weights)
@@ -68,10 +68,10 @@ def _shown(values: np.ndarray) -> str:
 
 def _term_alone(model: Model, corpus: Corpus) -> Model:
     """The n-gram term is a linear SVM, and its evidence is its weights times its features."""
-    logits = model.logit_parts(model.encode(corpus.valid.texts))[1:]
-    usual = list(model.calibration.scales[1:])
-    (scale,) = calibration.fit_scales(logits, model.numbers_of(corpus.valid), usual).tolist()
-    return dataclasses.replace(model, calibration=calibration.Calibration((0.0, scale)))
+    logits = {"ngrams": model.terms["ngrams"].logits(model.preprocessor(corpus.valid))}
+    gold, prior = model.labels.numbers_of(corpus.valid), [model.calibration.scales["ngrams"]]
+    scales = {"network": 0.0} | calibration.fit_scales(model.rule, logits, gold, prior)
+    return dataclasses.replace(model, calibration=calibration.Calibration(scales))
 
 
 def _rankings(
@@ -85,13 +85,14 @@ def _rankings(
             else ("attention", free["attention"])
         )
         return
-    first = faithfulness.with_best_highlight(subject.model, corpus.valid.texts)[0]
+    first = faithfulness.with_best_highlight(subject.model, corpus.valid)[0]
     yield from ((n + " (shown first)" * (n == first.highlight), w) for n, w in free.items())
-    gradients, lengths = rankings.gradients(subject), subject.tokens.lengths.astype(float)
+    gradients = subject.model.gradients(subject.texts, subject.explained.label)
+    lengths = subject.tokens.lengths.astype(float)
     yield "gradient x input", gradients.times_input
     yield "integrated gradients", gradients.integrated
     within = functools.partial(affordable, subject.model, budget=_BUDGET, least=1)
-    yield "leave one out", rankings.leave_one_out(subject, within(lengths**2))
+    yield "leave one out", subject.leave_one_out(within(lengths**2))
     if not no_lime:
         texts = range(within(lengths * _LIME_SAMPLES / 2))
         yield "LIME", np.concatenate([_lime(subject, text) for text in texts])

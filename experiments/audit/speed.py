@@ -24,7 +24,9 @@ def job(name: str, corpus: Corpus, flags: argparse.Namespace) -> sweep.Job:
         record, model = json.loads((own / "audit.json").read_bytes()), folder.load(path)
         one_out = record["faithfulness"]["leave_one_out"]["rows"] / record["rows"]
         texts = [example.text for example in examples][: record["rows"]]
-        peer = captum_gradients.audit_seconds(texts, len(model.labels), model.config.width, one_out)
+        peer = captum_gradients.audit_seconds(
+            texts, len(model.labels), model.network.config.width, one_out
+        )
         rows = [
             ["das-jax audit, the first time", round(first["seconds"], 1)],
             ["das-jax audit, with its programs compiled", round(second["seconds"], 1)],

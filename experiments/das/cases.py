@@ -34,7 +34,7 @@ def page(title: str, methods: Sequence[str], study: Study, path: Path) -> None:
 
     def rows(example: Example) -> Iterator[tuple[str, str, highlights.Shaded]]:
         for method, model in models.items():
-            found = model.explain([example.text])
+            found = model.explain([example])
             yield (
                 method,
                 str(model.labels[found.label[0]]),

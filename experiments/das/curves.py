@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from das_jax.classifier import results
 from das_jax.classifier.model import Model
+from das_jax.support import parallel
 from das_jax.text.tokens import Tokenizer
 from das_jax.text.vocabulary import word_counts
 from experiments.das import settings
@@ -60,15 +60,13 @@ def word_bias(study: Study) -> Table:
         """Attention in percent of an even share."""
 
         def totals(examples: list[Any]) -> np.ndarray:
-            found = model.explain(
-                [example.text for example in examples], model.numbers_of(examples)
-            )
+            found = model.explain(examples, model.labels.numbers_of(examples))
             own = found.tokens
             bins = np.searchsorted(edges, [range_of.get(w, 0) for w in own.words], "right")[own.ids]
             relative = 100 * found.attention * own.lengths[own.owners]
             return np.array([np.bincount(bins, w, len(edges) + 1)[1:] for w in (relative, None)])
 
-        sums, counts = np.sum([*results.in_chunks(totals, corpus.test, lambda e: len(e.text))], 0)
+        sums, counts = np.sum([*parallel.in_chunks(totals, corpus.test, lambda e: len(e.text))], 0)
         return np.where(counts > 0, sums / np.maximum(counts, 1), np.nan)
 
     found = [np.array(list(map(by_range, study.models(method)))) for method in settings.MAIN]

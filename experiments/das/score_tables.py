@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from das_jax.audit.measures import average_precision
-from das_jax.classifier import results
 from das_jax.data import checks
+from das_jax.support import parallel
 from das_jax.text.phrases import Passages
 from das_jax.text.tokens import Tokenizer
 from experiments import scoring, splits
@@ -34,7 +34,7 @@ def scores(title: str, methods: Sequence[str], names: Sequence[str], study: Stud
 def data(study: Study) -> Table:
     texts = [example.text for split in study.corpus.splits.values() for example in split]
     tokenizer = Tokenizer()
-    count = sum(results.in_chunks(lambda part: len(tokenizer(part).ids), texts, len))
+    count = sum(parallel.in_chunks(lambda part: len(tokenizer(part).ids), texts, len))
     found = checks.statistics(study.corpus, count)
     ours = (round(found[name], 2) for name in ("samples", "labels", "gini", "mean_tokens"))
     rows: list[list[Any]] = [[study.name, *ours]]
@@ -51,12 +51,12 @@ def plausibility(methods: Sequence[str], study: Study) -> Table | None:
         return None
     labels = study.corpus.labels
     examples = [e for e in splits.read(path, with_rationales=True) if e.label in labels]
-    texts, spans = [e.text for e in examples], [e.rationale for e in examples]
+    spans = [example.rationale for example in examples]
     rows, rng = [], np.random.default_rng(0)
     for method in *methods, "A random ranking":
         each = []
         for model in study.models(method if method in methods else methods[0]):
-            found = model.explain(texts, model.numbers_of(examples))
+            found = model.explain(examples, model.labels.numbers_of(examples))
             weights = found.attention if method in methods else rng.random(len(found.attention))
             marked = Passages.of(spans).marks(found.tokens)
             precisions = average_precision(weights, found.tokens, marked)

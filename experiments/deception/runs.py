@@ -44,5 +44,5 @@ def translator(pairs: Pairs, config: ConfigDict, folder: Path) -> dict[str, Any]
     start = time.perf_counter()
     model, history = fit_translator(pairs, config, folder)
     seconds = time.perf_counter() - start
-    model_folder.save_translator(model, cells.cleared(folder))
+    model_folder.save(model, cells.cleared(folder))
     return model.evaluate(pairs.test) | {"history": history, "seconds": seconds}

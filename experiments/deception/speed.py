@@ -12,7 +12,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from das_jax import config as configs
-from das_jax.classifier import fit
+from das_jax.classifier.network.term import NetworkTerm
 from das_jax.classifier.prepare import prepare
 from das_jax.data.corpus import Corpus, load_corpus
 from experiments import cells, probes, sweep
@@ -43,14 +43,13 @@ def _rates(corpus: Corpus, config: ConfigDict) -> list[Any]:
     from experiments.peers import torch_deception as peer
 
     prepared = prepare(corpus, config)
-    model, task = fit.begin(corpus, prepared)
-    our_steps, shape = probes.stepper(model, task, prepared), prepared.config.model
-    inputs = model.encode(corpus.train.texts).inputs
+    (task, our_steps), shape = probes.stepper(prepared), prepared.config.model
+    inputs = NetworkTerm.untrained(prepared).inputs(prepared.train)
     assert inputs.marked is not None
     ids, marked = (np.split(x, inputs.bounds[1:-1]) for x in (inputs.pieces[:, 0], inputs.marked))
-    batched = functools.partial(peer.batches, ids, marked, model.numbers_of(corpus.train))
+    batched = functools.partial(peer.batches, ids, marked, prepared.gold)
     theirs = peer.Trainer(
-        len(model.vocabulary), shape.width, shape.hidden * (shape.encoder == "bilstm")
+        len(prepared.vocabulary), shape.width, shape.hidden * (shape.encoder == "bilstm")
     )
 
     def their_steps(batches: Iterable[Any]) -> None:

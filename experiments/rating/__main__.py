@@ -40,7 +40,7 @@ def main(arguments: list[str] | None = None) -> None:
         raise UserError("Give --models as NAME=DIR, each under its own name, and --cases from 1.")
     models = {name: folder.load(path) for name, path in named.items()}
     examples = splits.read(flags.data)
-    known = [e for e in examples if all(m.label_number(e.label) >= 0 for m in models.values())]
+    known = [e for e in examples if all(m.labels.number(e.label) >= 0 for m in models.values())]
     if len(models) < 2 or not known:
         raise UserError("A study needs two models or more, and texts with labels that all know.")
     chosen = splits.sample(known, flags.cases, flags.seed)

@@ -21,7 +21,7 @@ def export(models: Mapping[str, Model], chosen: Sequence[Example], out: Path) ->
     """Every method explains the gold label, so that no wrong prediction gives one away."""
     texts = [example.text for example in chosen]
     shaded = [
-        highlights.shaded(texts, model.explain(texts, model.numbers_of(chosen)))
+        highlights.shaded(texts, model.explain(chosen, model.labels.numbers_of(chosen)))
         for model in models.values()
     ]
     rng = np.random.default_rng()  # Not seeded, or a rater could work the order out.

@@ -24,7 +24,7 @@ def export(
     cases = []
     for example, owner in zip(chosen, owners, strict=True):
         model = list(models.values())[owner]
-        found = model.explain([example.text])
+        found = model.explain([example])
         runs = highlights.shaded([example.text], found)[0]
         cases.append({"label": model.labels[found.label[0]], "runs": runs})
     key = {"methods": list(models), "owners": owners, "rows": [e.place for e in chosen]}

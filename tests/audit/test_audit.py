@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import re
 
 import numpy as np
 import pytest
@@ -12,15 +13,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from das_jax import config as configs
 from das_jax import main
-from das_jax.audit import faithfulness, forbidden, measures, rankings, whole
+from das_jax.audit import faithfulness, forbidden, measures, whole
 from das_jax.audit.deletion import Subject
+from das_jax.classifier.calibration import Calibration
+from das_jax.classifier.labels import Labels
 from das_jax.classifier.model import Model
+from das_jax.classifier.network.term import NetworkTerm
 from das_jax.data.examples import Example
 from das_jax.inference import folder
 from das_jax.support.errors import UserError
 from das_jax.text.batches import Inputs
+from das_jax.text.impermissible import Impermissible
 from das_jax.text.phrases import Passages
-from das_jax.text.tokens import Tokenizer
+from das_jax.text.preprocessing import Preprocessor
 from das_jax.text.vocabulary import Vocabulary
 
 FILLERS = [f"w{number}" for number in range(12)]
@@ -35,7 +40,8 @@ def built(words, pooling="plain"):
         "pooling": {"queries": np.float32([[0, 1]])},
         "head": {"project": {"kernel": np.float32([[-0.5, 0.5], [0, 0]])}, "bias": np.zeros(2)},
     }
-    return Model(config, ["no", "yes"], [1, 9], Tokenizer(), 0, Vocabulary([*words], False), params)
+    terms = {"network": NetworkTerm(config, 2, Vocabulary([*words], False), None, params)}
+    return Model(Labels(["no", "yes"], [1, 9]), Preprocessor(), terms, Calibration({"network": 1}))
 
 
 def gendered(value, score):
@@ -63,8 +69,8 @@ def test_the_measures_on_a_linear_model_by_hand():
     assert_allclose(kept[0], [whole - sigmoid(4)] * 4 + [whole - sigmoid(3)], atol=1e-6)
     assert_allclose([deleted[1], kept[1]], [[sigmoid(2) - 0.5] * 5, [0] * 5], atol=1e-6)
     without = [whole - sigmoid(total / 3) for total in (4, 0, 6, 2)]
-    assert_allclose(rankings.leave_one_out(subject, 1), without, atol=1e-6)
-    found = rankings.gradients(subject)
+    assert_allclose(subject.leave_one_out(1), without, atol=1e-6)
+    found = model.gradients(subject.texts, subject.explained.label)
     assert_allclose([found.times_input, found.integrated], [subject.explained.evidence] * 2, 1e-5)
     # The ranking is a, b, c, d, and the marked a and c come first and third.
     marked = Passages.of([((0, 3),), ()]).marks(subject.tokens)
@@ -83,18 +89,17 @@ def test_an_interval_is_that_of_the_mean():
 def test_on_a_trained_model_gradients_sum_and_deleting_equals_retyping(model):
     texts = ["the defendant stole a wallet", "On day 3 he set fire to a barn"]
     subject = Subject.of(model, texts)
-    found, explained = rankings.gradients(subject), subject.explained
+    found, explained = model.gradients(subject.texts, subject.explained.label), subject.explained
     totals = np.bincount(subject.tokens.owners, found.integrated)
-    zeroed = dataclasses.replace(
-        model, params=model.params | {"vectors": 0 * model.params["vectors"]}
-    )
-    network = zeroed.network.logits(subject.encoded.inputs)
-    start = model.answers(np.stack([network, 0 * network + model.ngrams.bias]), subject.encoded)
+    params = model.network.params
+    zeroed = dataclasses.replace(model.network, params=params | {"vectors": 0 * params["vectors"]})
+    logits = {"network": zeroed.logits(subject.texts), "ngrams": model.terms["ngrams"].bias}
+    start = model.answer(logits, subject.texts)
     change = explained.score - start.scores[[0, 1], explained.label]
     assert_allclose([totals, found.change], [change] * 2, rtol=0.01)
     retyped = model.predict(["the defendant a wallet"]).probabilities[0, explained.label[0]]
     drop = explained.answers.confidence[0] - retyped
-    assert rankings.leave_one_out(subject, 1)[2] == pytest.approx(drop, abs=1e-6)
+    assert subject.leave_one_out(1)[2] == pytest.approx(drop, abs=1e-6)
 
 
 def test_deleting_a_token_takes_all_of_its_word_pieces():
@@ -136,7 +141,21 @@ def test_swaps_go_both_ways_at_once_and_inside_chinese_words():
     )
     partners = [trial.partners[n] for n in trial.which]
     swapped = forbidden.replaced(trial.texts, np.arange(2), trial.passages, partners)
-    assert sorted(swapped) == ["ms. Li said he met his son", "他们说她来了"]
+    assert sorted(e.text for e in swapped) == ["ms. Li said he met his son", "他们说她来了"]
+
+
+def test_a_mask_moves_with_the_words_that_are_swapped():
+    example = Example("he met Mr Li and she left", mask=((0, 2), (7, 12), (18, 25)))
+    passages = Passages.of([((0, 2), (17, 20))])
+    (swapped,) = forbidden.replaced([example], np.arange(1), passages, ["she", "he"])
+    assert [swapped.text[slice(*span)] for span in swapped.mask] == ["she", "Mr Li", "he left"]
+
+
+def test_a_model_that_never_sees_the_masked_words_is_cleared_of_using_them():
+    blind = Preprocessor(impermissible=Impermissible(needs_masks=True, removed=True))
+    model = dataclasses.replace(gendered(5, 4), preprocessor=blind)
+    examples = [Example(t, mask=(re.search("He|she", t).span(),)) for t in sentences()]
+    assert whole.audit(model, examples, [("he", "she")])["forbidden"]["swapped"]["high"] == 0
 
 
 def test_with_no_list_the_hidden_words_come_first():

@@ -19,6 +19,7 @@ from das_jax import main, pretrained
 from das_jax.classifier.prepare import prepare
 from das_jax.cli.train import train as run_training
 from das_jax.data.corpus import load_corpus
+from das_jax.data.examples import Example
 from das_jax.inference import folder
 from das_jax.keywords.lists import read_words
 from das_jax.models.score_functions import Score
@@ -32,7 +33,7 @@ SMALL = {"model.width": 16, "model.hidden": 8, "optim.learning_rate": 0.03, "opt
 
 def marked_words(texts, words):
     tokens = Tokenizer()(texts)
-    found = Impermissible(words).passages(texts, tokens, Tokenizer())
+    found = Impermissible(words).passages(list(map(Example, texts)), tokens, Tokenizer())
     return sorted(texts[text][start:end] for text, start, end in zip(*found, strict=True))
 
 
@@ -45,7 +46,7 @@ def test_words_match_in_any_case_as_phrases_and_inside_chinese_words():
 @given(st.lists(st.sampled_from(["he", "She", "the", "他", "她们", "盗窃", ",", "\n"]), max_size=8))
 def test_removal_keeps_offsets_and_leaves_no_listed_word(parts):
     removing, text = Impermissible(("he", "she", "他", "她"), removed=True), " ".join(parts)
-    (visible,) = removing.visible([text], Tokenizer())
+    visible = removing.visible([Example(text)], Tokenizer())[0].text
     assert len(visible) == len(text)
     assert visible.split() == [p.lstrip("她") for p in parts if p not in ("he", "She", "他", "\n")]
 
@@ -62,7 +63,7 @@ def test_masks_follow_their_rows_and_their_faults_are_named(tmp_path):
     def spans(*block, **fields):
         write_lines(tmp_path / "a.txt.block", block)
         corpus = load_corpus(configs.load({"data.path": tmp_path / "a.txt"} | fields))
-        return [getattr(example.text, "spans", None) for example in corpus.train]
+        return [example.mask for example in corpus.train]
 
     write_lines(tmp_path / "a.txt", ["1\tA fine\u00a0film here .", "", "1\t", "0\tdull , so  dull"])
     assert spans("0 1 1 0 0", "", "1 0 0 1") == [((2, 6), (7, 11)), ((0, 4), (11, 15))]
@@ -78,7 +79,7 @@ def test_masks_follow_their_rows_and_their_faults_are_named(tmp_path):
     rows = [{"text": "abc", "label": "a", "Hide": [[1, 2]]}, {"text": "de", "label": "b"}]
     config = configs.load({"data.path": write_rows(tmp_path / "b.jsonl", rows)})
     config.deception.column = "hide"
-    assert [example.text.spans for example in load_corpus(config).train] == [((1, 2),), ()]
+    assert [example.mask for example in load_corpus(config).train] == [((1, 2),), ()]
     config.deception.column = "other"
     with pytest.raises(UserError, match="no column 'other'"):
         load_corpus(config)
@@ -222,7 +223,7 @@ def test_the_controls_and_the_kl_penalty(data):
     assert json.loads((other / "history.json").read_bytes())[0]["valid_reference_accuracy"] == 1
     path, blind = train(data, "removed", "sst_wiki", deception={"weight": 0, "remove": True})
     assert blind["accuracy"] < 0.7 and blind["attention_mass"] == 0
-    assert "she" not in folder.load(path).vocabulary.pieces
+    assert "she" not in folder.load(path).network.vocabulary.pieces
     unmasked = write_rows(path.parent / "new.csv", [{"text": "she sang"}])
     with pytest.raises(UserError, match=r"each text's mask. Add .*new.csv.block"):
         main.main(["predict", f"--model={path}", f"--data={unmasked}", f"--out={path}.csv"])
@@ -233,7 +234,7 @@ def test_restricted_bert_hides_from_every_head(data):
     fields = {"model.encoder": "bert", "text.pretrained": TINY_BERT, "optim.pretrained_share": 0.3}
     path, scores = train(data, "bert", "sst_wiki", deception={"heads": "max"}, **fields)
     assert scores["attention_mass"] < scores["attention_mass_max"] < 0.05
-    found = folder.load(path).explain(["she sang"])
+    found = folder.load(path).explain([Example("she sang", mask=((0, 3),))])
     assert not folder.load(path).exact and 0 < found.attention.sum() < 1
     assert_array_equal(found.evidence != 0, True)
 

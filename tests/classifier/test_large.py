@@ -20,7 +20,6 @@ from das_jax.cli import train
 from das_jax.data import spool, tables
 from das_jax.data.corpus import load_corpus
 from das_jax.data.examples import Example, Examples
-from das_jax.data.rows import MaskedText
 from das_jax.support import parallel
 from das_jax.support.store import TEMPORARY, Store
 from das_jax.text import vectors
@@ -32,10 +31,11 @@ spans = st.sampled_from([(), ((0, 1),), ((0, 1), (2, 3))])
 examples = st.lists(
     st.builds(
         Example,
-        anything | st.builds(MaskedText, anything, spans),
+        anything,
         st.sampled_from(["a", "decimal", 7, 2.5, True, Decimal("1.10")]),
         anything,
         spans,
+        st.none() | spans,
     ),
     max_size=6,
 )
@@ -47,7 +47,7 @@ def test_spooled_examples_behave_as_their_list(some, more, part):
     found, expected = (spooled + more)[part], (some + more)[part]
     assert repr(list(found)) == repr(expected)
     assert list(found.texts) == [example.text for example in expected]
-    assert found.masked.tolist() == [isinstance(e.text, MaskedText) for e in expected]
+    assert found.masked.tolist() == [e.mask is not None for e in expected]
     assert_array_equal(found.keys, Examples.of(expected).keys)
     assert found.distinct().sum() == len(set(found.keys))
 
@@ -76,8 +76,8 @@ def test_an_entry_is_made_once_and_again_if_it_is_damaged(tmp_path, damaged):
 def essence(config, store=TEMPORARY):
     corpus = load_corpus(config, store)
     prepared = prepare(corpus, config, store)
-    tokens, marked = prepared.tokens, prepared.segments.marked
-    arrays = tokens.starts, tokens.ends, tokens.bounds, prepared.segments.lengths, marked
+    tokens, marked = prepared.train.tokens, prepared.train.marked
+    arrays = tokens.starts, tokens.ends, tokens.bounds, prepared.train.cut, marked
     return (
         (corpus.dropped, corpus.columns, corpus.train.places, prepared.fingerprint),
         (tokens.words, prepared.vocabulary, prepared.unmatched_words, prepared.unmatched_keywords),
@@ -166,7 +166,7 @@ def test_the_streamed_svm_reaches_liblinears_optimum(monkeypatch, labels):
 
 
 def test_a_run_past_every_threshold_of_size(tmp_path, monkeypatch):
-    monkeypatch.setattr(svm, "_HELD_TOKENS", 100)
+    monkeypatch.setattr("das_jax.classifier.prepare._HELD_TOKENS", 100)
     monkeypatch.setattr(vectors, "_LSA_TEXTS", 100)
     monkeypatch.setattr(fit, "_CALIBRATION_ROWS", 10)
     monkeypatch.setattr(fit, "_CALIBRATION_LOGITS", 6 * 60)

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import precision_recall_fscore_support
 
 from das_jax.classifier import calibration, metrics, results
+from das_jax.classifier.output import SingleLabel
 from das_jax.inference import folder
 from das_jax.support import parallel
 from das_jax.support.errors import UserError
@@ -54,7 +55,7 @@ def test_answers_do_not_depend_on_the_batch(model, monkeypatch):
 def test_chunks_are_read_only_a_little_ahead(monkeypatch):
     monkeypatch.setattr(parallel, "_RUN_ITEMS", 10)
     source = iter(range(10_000))
-    assert next(results.in_chunks(sum, source, lambda _: 1)) == 45
+    assert next(parallel.in_chunks(sum, source, lambda _: 1)) == 45
     assert next(source) <= 40
 
 
@@ -67,8 +68,8 @@ def test_scales_recover_a_known_temperature():
     rng = np.random.default_rng(0)
     logits, noise = rng.normal(size=(2, 5000, 5)) * 2
     gold = (logits + rng.gumbel(size=logits.shape)).argmax(1)
-    found = calibration.fit_scales(np.stack([logits * 4, noise]), gold, [1, 1])
-    assert found[0] == pytest.approx(0.25, abs=0.01) and found[1] < 0.1
+    found = calibration.fit_scales(SingleLabel(), {"a": logits * 4, "b": noise}, gold, [1, 1])
+    assert found["a"] == pytest.approx(0.25, abs=0.01) and found["b"] < 0.1
 
 
 def test_the_threshold_gives_the_widest_coverage_that_is_shown_to_reach_the_target():
@@ -103,7 +104,7 @@ def test_tail_and_calibration_error_by_hand():
 
 
 @pytest.mark.parametrize(
-    "name", ["model.json", "settings.json", "pieces.json", "weights.safetensors"]
+    "name", ["model.json", "settings.json", "terms.json", "weights.safetensors"]
 )
 def test_a_damaged_file_is_named(trained, tmp_path, name):
     copy = shutil.copytree(trained / "model", tmp_path / "model")
@@ -131,7 +132,7 @@ def test_models_of_earlier_releases_give_their_answers(path):
     totals = np.bincount(found.tokens.owners, found.evidence, len(found.score))
     assert_allclose(found.bias + totals, found.score, atol=2e-5)
     assert found.answers.abstain.tolist() == expected["abstain"]
-    assert model.labels == expected["labels"]
+    assert model.labels.names == expected["labels"]
 
 
 def test_every_format_has_a_stored_model():

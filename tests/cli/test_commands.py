@@ -117,7 +117,7 @@ def test_keywords_go_through_excel_and_back_into_training(tmp_path, monkeypatch,
 
     # The model remembers its dictionary and its columns, and stands alone.
     shutil.move("runs/cases/model", "shared")
-    assert "醉酒驾驶" in folder.load("shared").tokenizer(["他醉酒驾驶"]).words
+    assert "醉酒驾驶" in folder.load("shared").preprocessor.tokenizer(["他醉酒驾驶"]).words
     call("explain", model="shared", data="cases.csv", out="out.jsonl")
     explained = read_jsonl(tmp_path / "out.jsonl")
     assert sum(row["similar"][0]["text"] == row["Facts"] for row in explained) > 0.8 * len(rows)
@@ -168,7 +168,7 @@ def test_a_mistake_gets_one_line_and_loses_nothing(trained, tmp_path, arguments,
         ("predict --model=m --data=d --out=o.csv --top_k=0", "top_k"),
         ("predict --model=m --data=d --out=o.csv --port=1", "does not take --port"),
         ("evaluate --model=RUN --data=d --out=RUN/metrics.json", "stored run"),
-        ("evaluate --model=RUN --data=d --out=RUN/model/pieces.json", "stored run"),
+        ("evaluate --model=RUN --data=d --out=RUN/model/terms.json", "stored run"),
     ],
 )
 def test_wrong_flags_name_the_choices(trained, arguments, message):

@@ -10,7 +10,7 @@ from conftest import SKIPGRAM, TINY, TINY_FLAGS, cli, demo_rows, load, stored, w
 from numpy.testing import assert_allclose
 
 from das_jax import config as configs
-from das_jax.classifier import evaluation
+from das_jax.classifier import evaluation, storage
 from das_jax.classifier.fit import fit
 from das_jax.classifier.prepare import prepare
 from das_jax.cli import train
@@ -44,8 +44,12 @@ def test_only_the_model_is_shareable_and_it_quotes_nothing_rare(trained):
 def test_the_seed_decides_the_model_and_the_test_split_does_not(config):
     def leaves(corpus, config):
         model = fit(corpus, prepare(corpus, config)).model
-        numbers = jax.tree.leaves((model.params, model.ngrams.weights, model.ngrams.index.idf))
-        return [leaf.tobytes() for leaf in numbers], model.vocabulary.pieces, model.calibration
+        numbers = jax.tree.leaves(storage.store(model)[1])
+        return (
+            [leaf.tobytes() for leaf in numbers],
+            model.network.vocabulary.pieces,
+            model.calibration,
+        )
 
     corpus = load_corpus(config)
     other_test = dataclasses.replace(
@@ -117,7 +121,7 @@ def test_cut_texts_are_counted_and_the_default_cuts_none(config, tmp_path, model
     )
     cutting, corpus = folder.load(path), load_corpus(config)
     long = {
-        n: (cutting.tokenizer([e.text for e in s]).lengths > 20).sum()
+        n: (cutting.preprocessor.tokenizer([e.text for e in s]).lengths > 20).sum()
         for n, s in corpus.splits.items()
     }
     (finding,) = [f for f in load(path, "data.json")["findings"] if f["kind"] == "cut"]
@@ -171,6 +175,6 @@ def test_other_settings_train_and_are_stored_whole(config, tmp_path, monkeypatch
     model, test = folder.load(path), load_corpus(config).test
     again = evaluation.evaluate(model, test)
     assert again == load(path, "metrics.json")["test"]
-    assert model.config.width == (3 if "text.vectors_file" in fields else 16)
+    assert model.network.config.width == (3 if "text.vectors_file" in fields else 16)
     history = load(path, "history.json")
     assert history[-1]["train_loss"] < history[0]["train_loss"]

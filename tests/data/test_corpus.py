@@ -188,7 +188,7 @@ def test_the_occupation_files_are_checked_pooled_and_marked_so(mirror, monkeypat
     monkeypatch.setitem(published.SOURCES, "occupation", own)
     corpus = load_corpus(configs.load("occupation"))
     assert len(everything(corpus)) == 200 and "split anew" in corpus.name
-    assert {e.text[slice(*e.text.spans[0])] for e in corpus.test} == {"he", "She"}
+    assert {e.text[slice(*e.mask[0])] for e in corpus.test} == {"he", "She"}
     whole = load_corpus(configs.load("occupation", {"data.path": mirror}))
     assert len(whole.train) == 640 and "split anew" not in whole.name
 

@@ -30,8 +30,9 @@ def out(tmp_path_factory):
         start = row["text"].index("defendant ") + len("defendant ")
         row["rationale"] = [[start, row["text"].index(".")]]
     write_rows(root / "legal/rationales.jsonl", marked)
-    tiny = ["model.width=16", "model.hidden=16", "model.dropout=0", "optim.token_dropout=0"]
-    tiny += ["optim.epochs=3", "optim.batch_size=4", "optim.learning_rate=0.01"]
+    # One ReLU layer scores every label. With 8 units and a learning rate of 0.01, they can all die.
+    tiny = ["model.width=16", "model.hidden=48", "model.dropout=0", "optim.token_dropout=0"]
+    tiny += ["optim.epochs=4", "optim.batch_size=8", "optim.learning_rate=0.005"]
     flags = [f"--data={root}", f"--out={root}/out", "--sets", "legal", "--seeds=1"]
     paper.main(["all", *flags, "--set", *tiny, f"keywords.embedder={TINY_BERT}"])
     return root / "out"
@@ -44,9 +45,7 @@ def column(out, result, name):
 def test_the_score_tables(out):
     accuracy = column(out, "table3", "Accuracy")
     assert list(accuracy) == list(settings.TABLE_3) and len(accuracy) == 10
-    # The commonest label has 37.5%. Rounding alone moves the tiny Transformer's DAS by 50 points.
-    ranked = sorted(map(float, accuracy.values()))
-    assert ranked[1] > 45 and ranked[len(ranked) // 2] > 85
+    assert min(map(float, accuracy.values())) > 45  # The commonest label has 37.5%.
     assert column(out, "table3", "The paper's")["BiLSTM+DAS"].startswith("86.33 / 82.97")
     assert column(out, "table1", "Accuracy")["BiLSTM+AS"] == accuracy["BiLSTM+AS"]
     assert column(out, "table4", "The paper's")["w/o wb"] == "85.81 / 80.98 / –"

@@ -15,7 +15,7 @@ from das_jax.models.attention import POOLINGS
 from das_jax.models.encoders import ENCODERS
 from das_jax.models.heads import HEADS
 from das_jax.models.layers import dropout
-from das_jax.models.network import Classifier
+from das_jax.models.network import Network
 from das_jax.text import vectors
 from das_jax.training.step import initial_state, make_step
 
@@ -86,7 +86,7 @@ def test_supervision_reaches_only_the_gold_labels_query_and_the_encoder(reading)
 
 
 def test_the_forward_pass_never_sees_the_gold_label():
-    arguments = list(inspect.signature(Classifier.__call__).parameters)[1:]
+    arguments = list(inspect.signature(Network.__call__).parameters)[1:]
     assert arguments == ["pieces", "mask", "keys", "marked"]
     _, params, loss, batch = build(0.3)
     # Were the logits to follow the label, the three labels' probabilities would not sum to 1.

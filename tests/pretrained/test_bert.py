@@ -60,8 +60,10 @@ def test_pieces_lie_in_the_users_tokens():
 def test_fine_tuning_moves_the_layers_and_keeps_the_word_pieces(tuned, bert):
     start = pretrained.load(str(TINY_BERT)).params
     assert json.loads((tuned / "history.json").read_bytes())[-1]["valid_accuracy"] > 0.85
-    assert_array_equal(bert.params["vectors"], start["vectors"])
-    before, after = (p["encoder"]["layers_1"]["query"]["kernel"] for p in (start, bert.params))
+    assert_array_equal(bert.network.params["vectors"], start["vectors"])
+    before, after = (
+        p["encoder"]["layers_1"]["query"]["kernel"] for p in (start, bert.network.params)
+    )
     assert np.abs(after - before).max() > 0.01
     assert not any(b"checkpoint" in file.read_bytes() for file in (tuned / "model").iterdir())
 
@@ -76,9 +78,9 @@ def test_evidence_is_by_token_and_sums_to_the_score(bert, text):
 
 def test_a_text_is_read_past_its_first_window_whatever_its_batch(bert):
     texts = ["the " * 45 + ending for ending in ("set fire to a barn", "sold forged tickets")]
-    alone = np.concatenate([bert.network.logits(bert.encode([text]).inputs) for text in texts])
+    alone = np.concatenate([bert.network.logits(bert.preprocessor([text])) for text in texts])
     assert np.abs(alone[0] - alone[1]).max() > 0.1
-    assert_allclose(bert.network.logits(bert.encode([*texts, ""]).inputs)[:2], alone, atol=1e-4)
+    assert_allclose(bert.network.logits(bert.preprocessor([*texts, ""]))[:2], alone, atol=1e-4)
 
 
 def test_a_bad_checkpoint_is_named(tmp_path, monkeypatch):

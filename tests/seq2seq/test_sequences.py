@@ -75,8 +75,8 @@ def test_decoding_is_the_training_pass_on_its_own_words_whatever_the_batch(funct
     assert alone.words == together[1].words and alone.words
     _, arrays = model.encode([Pair(("b", "a", "d"), tuple(alone.words), ())])
     given = arrays["source"][None, :5], arrays["target"][None, : len(alone.attention)]
-    _, attention = model.module.apply({"params": model.params}, *given)
-    assert_allclose(attention[0], together[1].attention, atol=1e-5)
+    _, log_attention = model.module.apply({"params": model.params}, *given)
+    assert_allclose(np.exp(log_attention[0]), together[1].attention, atol=1e-5)
 
 
 def test_mass_is_the_mean_over_the_steps_that_have_aligned_inputs():

@@ -176,3 +176,13 @@ def test_a_signal_ends_the_command_with_one_line(flags, tmp_path, number):
         assert process.stderr.read().splitlines() == [
             "das-jax: stopped. Training goes on when its command is repeated."
         ]
+
+
+def test_an_earlier_releases_command_resumes_its_run_though_the_preset_has_changed(
+    tmp_path, capsys
+):
+    path = ROOT / "tests/stored/run-format-3-transformer/unfinished"
+    folder = shutil.copytree(path, tmp_path / "run")
+    train.train(configs.load(load(path, "config.json"), {"model.dropout_kind": "element"}), folder)
+    assert "Epoch 1/" not in capsys.readouterr().out
+    assert load(folder, "config.json")["model"]["dropout_kind"] == "channel"

@@ -22,6 +22,8 @@ _CALL_ROWS, _CALL_VALUES = 256, 1 << 16
 
 
 class Visited(NamedTuple):
+    """The solution just after a part of the rows was visited."""
+
     rows: np.ndarray
     left_out_logits: np.ndarray  # [rows, labels], without each row's own pull on the weights.
     weights: np.ndarray  # [columns, labels]
@@ -52,7 +54,7 @@ def descend(
     shape: tuple[int, float],
     seed: int,
 ) -> Iterator[Visited]:
-    """What each part of the last pass leaves. The mean of those weights is steadier than any one.
+    """Yields the solution after each part of the last pass. Their mean is steadier than any one.
 
     `costs[i, j]` weighs a row of label `i` in the problem of label `j`. `shape` has the number of
     columns, and about how many values all rows have.
@@ -77,10 +79,8 @@ def descend(
             most = _CALL_ROWS, _CALL_VALUES
             slots = list(batches.plan(lengths, rng.permutation(len(rows)), batches.LENGTHS, *most))
             for slot in map(slots.__getitem__, rng.permutation(len(slots))):
-                at, own = (
-                    batches.positions(matrix.indptr, slot)[0],
-                    np.resize(slot.texts, slot.rows),
-                )
+                at, _ = batches.positions(matrix.indptr, slot)
+                own = np.resize(slot.texts, slot.rows)
                 real = np.arange(slot.rows) < len(slot.texts)
                 given = columns[at], values[at], gold[rows[own]], real, dual[own]
                 model, found = visit(model, costs, given)

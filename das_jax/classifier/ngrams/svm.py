@@ -1,38 +1,34 @@
 """Fits the n-gram term: a class-balanced linear SVM."""
 
 import threading
-import warnings
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 from ml_collections import ConfigDict
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
 from das_jax.classifier.ngrams import descent
-from das_jax.classifier.ngrams.term import NgramTerm
-from das_jax.support.store import Entry, Store
-from das_jax.text.ngrams import PART_TOKENS, NgramIndex, build_index
+from das_jax.classifier.prepare import Prepared
+from das_jax.support.store import Entry
+from das_jax.text.ngrams import PART_TOKENS, build_index
 from das_jax.text.tokens import Tokens
 
 _LIBLINEAR = threading.Lock()  # It has one random generator for the whole process.
 _MOST_COLUMNS = 1 << 19
-_ROW_VISITS = 100_000  # More passes take several times as long, and change next to no answer.
-_HELD_TOKENS = 3_000_000  # liblinear holds all features, at up to 400 bytes a token.
+_TOLERANCE = 0.3  # A tighter one takes several times as long, and changes next to no answer.
 _DOUBTED = 2000
 
 _Rows = tuple[np.ndarray, np.ndarray]  # Their numbers, and their left-out logits.
 
 
-class Linear(NamedTuple):
-    term: NgramTerm
-    doubted: np.ndarray  # The rows whose label the other rows speak against the most.
-    left_out_logits: np.ndarray  # Theirs, each with its own pull on the weights taken out.
-
-
 class Problem:
+    """The one-against-the-rest SVM of a corpus, with squared hinge loss.
+
+    It has two solvers. liblinear is 2 to 30 times quicker up to 15,000 rows, as it compiles
+    nothing, but it holds all features in memory.
+    """
+
     def __init__(
         self, tokens: Tokens, distinct: np.ndarray, gold: np.ndarray, config: ConfigDict
     ) -> None:
@@ -46,20 +42,13 @@ class Problem:
         self._costs = self._cost * np.where(weighted, balance[:, None], 1)
 
     def solve_held(self) -> tuple[np.ndarray, np.ndarray, _Rows]:
+        """Solves with liblinear: the weights, the bias, and the most doubtful rows."""
         gold, rows = self._gold, np.arange(len(self._gold))
         parts = self._tokens.in_parts(lambda texts, _: self._features(rows[texts]), PART_TOKENS)
         values = scipy.sparse.vstack(list(parts), "csr")
-        svm = LinearSVC(
-            C=self._cost,
-            class_weight="balanced",
-            dual=True,
-            max_iter=max(_ROW_VISITS // len(gold), 8),
-            random_state=self._seed,
-        )
-        with _LIBLINEAR, warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            warnings.filterwarnings("ignore", "The number of unique classes")
-            svm.fit(values, gold)
+        svm = LinearSVC(C=self._cost, class_weight="balanced", dual=True, tol=_TOLERANCE)
+        with _LIBLINEAR:
+            svm.set_params(random_state=self._seed).fit(values, gold)
         weights, bias = svm.coef_.T.astype(np.float32, order="C"), svm.intercept_.astype(np.float32)
         if self._labels == 2:
             weights, bias = np.hstack([-weights, weights]), np.hstack([-bias, bias])
@@ -72,12 +61,11 @@ class Problem:
         return weights, bias, doubted
 
     def solve_streamed(self) -> tuple[np.ndarray, np.ndarray, _Rows]:
+        """Solves in bounded memory, and gives the same as `solve_held`."""
         some = np.arange(0, len(self._gold), 1 + len(self._tokens.ids) // PART_TOKENS)
         shape = len(self.index.buckets), self._features(some).nnz * len(self._gold) / len(some)
-        weights, bias = (
-            np.zeros((shape[0], self._labels), np.float32),
-            np.zeros(self._labels, np.float32),
-        )
+        weights = np.zeros((shape[0], self._labels), np.float32)
+        bias = np.zeros_like(weights[0])
         doubted, parts = self._no_rows, 0
         for visited in descent.descend(self._features, self._gold, self._costs, shape, self._seed):
             doubted, parts = self._most_doubted(doubted, visited[:2]), parts + 1
@@ -99,28 +87,12 @@ class Problem:
         return rows[worst], logits[worst]
 
 
-def is_large(tokens: Tokens) -> bool:
-    """Whether the features are streamed. That takes all cores, and liblinear just one."""
-    return len(tokens.ids) > _HELD_TOKENS
-
-
-def fit_ngram_term(
-    tokens: Tokens, distinct: np.ndarray, gold: np.ndarray, config: ConfigDict, store: Store
-) -> Linear:
-    """`store` is under a key for the tokens and their labels."""
-
-    def make() -> Iterator[Entry]:
-        problem = Problem(tokens, distinct, gold, config)
-        solve = problem.solve_streamed if is_large(tokens) else problem.solve_held
-        weights, bias, (doubted, left_out) = solve()
-        # Rounded as the model folder stores them, so that saving changes no answer.
-        weights -= weights.mean(axis=1, keepdims=True)
-        yield {"weights": weights.astype(np.float16).astype(np.float32), "bias": bias - bias.mean()}
-        yield {"buckets": problem.index.buckets, "idf": problem.index.idf}
-        yield {"doubted": doubted, "left_out": left_out}
-
-    key = config.ngrams.to_dict(), config.text.min_documents, config.seed
-    # Copies, since each mapped array holds a file open and a search may keep hundreds of models.
-    found = {name: x.copy() for name, x in store.under(*key).entry("ngrams", make).items()}
-    term = NgramTerm(NgramIndex(found["buckets"], found["idf"]), found["weights"], found["bias"])
-    return Linear(term, found["doubted"], found["left_out"])
+def solve(data: Prepared) -> Iterator[Entry]:
+    """Fits the SVM, and gives its arrays as the parts of a store's entry."""
+    problem = Problem(data.train.tokens, data.examples.distinct(), data.gold, data.config)
+    weights, bias, doubted = problem.solve_streamed() if data.is_large else problem.solve_held()
+    weights -= weights.mean(axis=1, keepdims=True)
+    # Rounded as the model folder stores them, so that saving changes no answer.
+    yield {"weights": weights.astype(np.float16), "bias": bias - bias.mean()}
+    yield {"buckets": problem.index.buckets, "idf": problem.index.idf}
+    yield {"doubted": doubted[0], "left_out": doubted[1]}

@@ -1,37 +1,85 @@
-"""The linear n-gram term of the logits."""
+"""The linear n-gram term: a class-balanced SVM over TF-IDF features."""
 
 import dataclasses
 import functools
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from ml_collections import ConfigDict
 
+from das_jax.classifier.term import Contrast, Split, Term
 from das_jax.text import ngrams
-from das_jax.text.tokens import Tokens
+from das_jax.text.preprocessing import Tokenized
+
+if TYPE_CHECKING:
+    from das_jax.classifier.prepare import Prepared
 
 
-@dataclasses.dataclass(frozen=True)
-class NgramTerm:
+@dataclasses.dataclass(eq=False)
+class NgramTerm(Term):
+    """Logits `features @ weights + bias`."""
+
     index: ngrams.NgramIndex
     weights: np.ndarray  # [columns, labels]
     bias: np.ndarray  # [labels]
+    left_out: tuple[np.ndarray, np.ndarray] | None = None
+
+    @classmethod
+    def enabled(cls, config: ConfigDict) -> bool:
+        """Follows `ngrams.enabled`."""
+        return config.ngrams.enabled
+
+    @classmethod
+    def fit(cls, data: "Prepared") -> Self:
+        """Solves the SVM, or takes the solution from the store."""
+        from das_jax.classifier.ngrams import svm
+
+        config = data.config
+        store = data.store.under(config.ngrams.to_dict(), config.text.min_documents, config.seed)
+        # Copies, since a mapped array holds a file open and a search may keep hundreds of models.
+        found = {
+            name: x.copy() for name, x in store.entry("ngrams", lambda: svm.solve(data)).items()
+        }
+        term = cls.restore(None, found)
+        term.left_out = found["doubted"], found["left_out"]
+        return term
+
+    def prior_scale(self, rows: int) -> float:
+        """An SVM's margins are small next to logits."""
+        return 4.0
+
+    def features(self, texts: Tokenized) -> ngrams.Features:
+        """Computes the texts' TF-IDF features."""
+        return self.index.features(texts.tokens)
+
+    def logits(self, texts: Tokenized) -> np.ndarray:
+        """Computes logits [texts, labels]."""
+        return texts.cached(self.features).values @ self.weights + self.bias
+
+    def split(self, texts: Tokenized, contrast: Contrast) -> Split:
+        """Shares each n-gram's weight times its value among the tokens that it is made of."""
+        features = texts.cached(self.features)
+        columns, sizes = features.values.indices, np.diff(features.values.indptr)
+        rivals = self._means.take(columns)
+        if (contrast.against >= 0).any():
+            other = np.repeat(contrast.against, sizes)
+            rivals = np.where(other >= 0, self.weights[columns, other], rivals)
+        weights = self.weights[columns, np.repeat(contrast.label, sizes)] - rivals
+        evidence = ngrams.split_over_tokens(texts.tokens, features, features.values.data * weights)
+        return Split(texts.cached(self.logits), evidence)
+
+    def store(self) -> tuple[None, dict[str, Any]]:
+        """Gives the arrays. The weights are already rounded to float16."""
+        index = {"buckets": self.index.buckets, "idf": self.index.idf}
+        return None, index | {"weights": self.weights.astype(np.float16), "bias": self.bias}
+
+    @classmethod
+    def restore(cls, settings: None, arrays: dict[str, Any]) -> Self:
+        """Rebuilds the term from its arrays."""
+        index = ngrams.NgramIndex(arrays["buckets"], arrays["idf"])
+        return cls(index, arrays["weights"].astype(np.float32), arrays["bias"])
 
     @functools.cached_property
     def _means(self) -> np.ndarray:
         """Over labels. They were 0 until the weights were rounded for storage."""
         return self.weights.mean(axis=1)
-
-    def logits(self, features: ngrams.Features) -> np.ndarray:
-        return features.values @ self.weights + self.bias
-
-    def evidence(
-        self, tokens: Tokens, features: ngrams.Features, label: np.ndarray, against: np.ndarray
-    ) -> np.ndarray:
-        """Each token's part in its text's logit of `label`, less that of `against` or the mean."""
-        values = features.values
-        sizes = np.diff(values.indptr)
-        weights = self.weights[values.indices, np.repeat(label, sizes)]
-        rivals = self._means.take(values.indices)
-        if (against >= 0).any():
-            other = np.repeat(against, sizes)
-            rivals = np.where(other >= 0, self.weights[values.indices, other], rivals)
-        return ngrams.split_over_tokens(tokens, features, values.data * (weights - rivals))

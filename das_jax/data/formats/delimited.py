@@ -15,6 +15,7 @@ _SEPARATORS = "\t,;|"
 
 
 def read_delimited(path: Path, hints: Hints) -> Iterator[Row]:
+    """Reads a delimited file, detecting its separator and quoting."""
     with files.open_text(path, hints.encoding) as file:
         start = file.tell()
 

@@ -23,10 +23,12 @@ def _width(cells: Sequence[Any]) -> int:
 
 
 def sample(lines: Iterable[Line]) -> list[Line]:
+    """Takes the first rows that are not empty."""
     return list(itertools.islice((line for line in lines if _width(line[1])), _SAMPLE_ROWS))
 
 
 def known_names(cells: Sequence[Any], hints: Hints) -> int:
+    """Counts the cells that are a usual or a given column name."""
     names = {*TEXT_NAMES, *LABEL_NAMES, *map(plain, (*hints.text_columns, hints.label_column))}
     return len({plain(cell) for cell in cells if not is_blank(cell)} & names)
 
@@ -42,6 +44,7 @@ def fit(top: list[Line], hints: Hints) -> tuple[int, bool, float]:
 
 
 def header(top: list[Line], hints: Hints) -> Sequence[Any]:
+    """Finds the header among a grid's first rows."""
     return top[_header_index(top, hints)][1] if top else []
 
 
@@ -75,6 +78,7 @@ def _names(header: Sequence[Any], width: int) -> list[str]:
 
 
 def rows(where: str, lines: Iterator[Line], hints: Hints) -> Iterator[Row]:
+    """Converts a grid's lines to rows with named cells."""
     head = list(itertools.islice(itertools.dropwhile(lambda x: not _width(x[1]), lines), 1000))
     top = sample(head)
     if not top:

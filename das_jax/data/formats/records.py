@@ -90,6 +90,7 @@ def _unwrap(document: Any, hints: Hints) -> list[Any]:
 
 
 def read_parquet(path: Path, hints: Hints) -> Iterator[Row]:
+    """Reads a Parquet file, a batch of rows at a time."""
     import pyarrow
     import pyarrow.parquet
 
@@ -103,6 +104,7 @@ def read_parquet(path: Path, hints: Hints) -> Iterator[Row]:
 
 
 def is_fasttext(path: Path, hints: Hints) -> bool:
+    """Whether the file starts with fastText's `__label__` lines."""
     with path.open("rb") as file:
         return b"__label__" in file.read(1 << 16).replace(b"\0", b"")
 

@@ -1,0 +1,55 @@
+"""A classifier as JSON documents and arrays, and back."""
+
+import dataclasses
+from typing import Any
+
+from das_jax.classifier.calibration import Calibration
+from das_jax.classifier.labels import Labels
+from das_jax.classifier.model import Cases, Model
+from das_jax.classifier.terms import TERMS
+from das_jax.data.columns import Columns
+from das_jax.support.errors import UserError, listing
+from das_jax.text.impermissible import Impermissible
+from das_jax.text.preprocessing import Preprocessor
+from das_jax.text.tokens import Tokenizer
+
+Stored = tuple[dict[str, Any], dict[str, Any]]  # JSON documents by name, and nested arrays.
+
+
+def store(model: Model) -> Stored:
+    """Gives all that prediction needs."""
+    preprocessor, terms = model.preprocessor, {n: term.store() for n, term in model.terms.items()}
+    settings = {
+        "labels": model.labels.names,
+        "train_counts": model.labels.counts,
+        "max_tokens": preprocessor.max_tokens,
+        "dictionary": preprocessor.tokenizer.dictionary,
+        "impermissible": dataclasses.asdict(preprocessor.impermissible),
+        "calibration": dataclasses.asdict(model.calibration),
+        "columns": model.columns and dataclasses.asdict(model.columns),
+        "highlight": model.highlight,
+    }
+    documents: Any = {"settings": settings, "terms": {name: own[0] for name, own in terms.items()}}
+    arrays: Any = {"terms": {name: own[1] for name, own in terms.items()}}
+    if cases := model.cases:
+        documents["cases"] = cases.texts
+        arrays["cases"] = {"labels": cases.labels, "summaries": cases.summaries}
+    return documents, arrays
+
+
+def restore(documents: dict[str, Any], arrays: dict[str, Any]) -> Model:
+    """Rebuilds the model from what `store` gave."""
+    settings, terms = documents["settings"], documents["terms"]
+    if unknown := terms.keys() - TERMS.keys():
+        raise UserError(f"The model has the term {listing(unknown)}. Add its class to TERMS first.")
+    listed, columns = settings["impermissible"], settings["columns"]
+    impermissible = Impermissible(**listed | {"words": tuple(listed["words"])})
+    return Model(
+        Labels(settings["labels"], settings["train_counts"]),
+        Preprocessor(Tokenizer(settings["dictionary"]), settings["max_tokens"], impermissible),
+        {name: TERMS[name].restore(x, arrays["terms"].get(name, {})) for name, x in terms.items()},
+        Calibration(**settings["calibration"]),
+        columns=columns and Columns(tuple(columns["texts"]), columns["label"]),
+        cases=Cases(documents["cases"], **arrays["cases"]) if "cases" in documents else None,
+        highlight=settings["highlight"],
+    )

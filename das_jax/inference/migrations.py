@@ -1,0 +1,35 @@
+"""Brings the documents and arrays of a classifier in an earlier format to the current one."""
+
+import json
+from typing import Any
+
+from das_jax.classifier.storage import Stored
+
+
+def to_current(version: int, documents: dict[str, Any], arrays: dict[str, Any]) -> Stored:
+    """Applies the migrations that a folder of this format version needs."""
+    if version < 2:
+        old = documents["settings"]
+        old["model"] |= {"score_function": "dot", "restricted": False}
+        old |= {"highlight": "evidence"}
+        old["impermissible"] = {"words": (), "column": "", "blocks": False, "removed": False}
+    if version < 3:
+        _name_the_terms(documents, arrays)
+    return documents, arrays
+
+
+def _name_the_terms(documents: dict[str, Any], arrays: dict[str, Any]) -> None:
+    """Format 2 had the network, and perhaps the n-gram term, in fixed places."""
+    old = documents["settings"]
+    network = {
+        "config": old["model"],
+        "labels": len(old["labels"]),
+        "vocabulary": {"pieces": documents["pieces"], "subwords": old["subwords"]},
+        "word_pieces": json.dumps(documents["tokenizer"]) if "tokenizer" in documents else None,
+    }
+    terms = documents["terms"] = {"network": network} | dict.fromkeys(arrays.keys() & {"ngrams"})
+    arrays["terms"] = {"network": arrays["params"], "ngrams": arrays.get("ngrams")}
+    old["calibration"]["scales"] = dict(zip(terms, old["calibration"]["scales"], strict=True))
+    own, model = old["impermissible"], old["model"]
+    restricted = model["encoder"] == "bert" and model["restricted"]
+    own["needs_masks"] = bool(own.pop("blocks") or own["column"]) and (own["removed"] or restricted)
