@@ -14,12 +14,15 @@ from sklearn.utils import Tags
 
 from das_jax import config as configs
 from das_jax.classifier import results
+from das_jax.classifier.abstention import REASONS
 from das_jax.classifier.model import Model
-from das_jax.data.corpus import make_corpus
-from das_jax.data.examples import Example, Text, characters, with_masks
+from das_jax.data.corpus import split_loaded
+from das_jax.data.examples import Example, Examples, Text, with_masks
+from das_jax.data.loading import Loaded
 from das_jax.data.rows import is_blank
+from das_jax.data.side_columns import group_number
 from das_jax.inference import folder
-from das_jax.support import limits, parallel
+from das_jax.support import limits
 from das_jax.support.errors import UserError
 from das_jax.support.store import TEMPORARY
 
@@ -74,28 +77,28 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
             self.config = configs.load(self.config, fields).to_dict()
         return self
 
-    def fit(self, X: Iterable[Any], y: Iterable[Any]) -> Self:
-        """Trains on the texts that have a label; a tenth of them also calibrates the model."""
+    def fit(
+        self,
+        X: Iterable[Any],
+        y: Iterable[Any],
+        groups: Iterable[Any] | None = None,
+        sample_weight: Iterable[float] | None = None,
+    ) -> Self:
+        """Trains on the texts that have a label, and calibrates on rows that a model never saw.
+
+        Rows with the same `groups` value, such as one patient's, are held out together.
+        `sample_weight` weighs the rows in training, and 0 leaves one out.
+        """
         from das_jax.audit.faithfulness import with_best_highlight
         from das_jax.classifier.fit import fit
         from das_jax.classifier.prepare import prepare
 
-        config, texts, labels = configs.load(self.config), _texts(X), _column(y, "y")
-        if len(texts) != len(labels):
-            raise UserError(f"X has {len(texts):,} texts and y has {len(labels):,} labels.")
-        kinds = {isinstance(label, str) for label in labels if not is_blank(label)}
-        if len(kinds) > 1 or not all(isinstance(x, str | int | float | None) for x in labels):
-            raise UserError("y must hold one label a text: all strings, or all numbers.")
-        examples = [
-            Example(text, label, f"row {row}")
-            for row, (text, label) in enumerate(zip(texts, labels, strict=True))
-            if text.strip() and not is_blank(label)
-        ]
-        corpus = make_corpus("y", {"train": examples}, config.seed)
+        config = configs.load(self.config)
+        corpus = split_loaded(_loaded(X, y, groups, sample_weight), config)
         given = getattr(y, "dtype", None)
         dtype = given if isinstance(given, np.dtype) and given.kind in "biuf" else None
-        model = fit(corpus, prepare(corpus, config, TEMPORARY, folder.load_reference(config))).model
-        return self._use(with_best_highlight(model, corpus.valid)[0], dtype)
+        fitted = fit(corpus, prepare(corpus, config, TEMPORARY, folder.load_reference(config)))
+        return self._use(with_best_highlight(fitted.model, fitted.held_out)[0], dtype)
 
     def predict(self, X: Iterable[Any], masks: Masks = None) -> np.ndarray:
         """The best label of every text, also of those that `abstains` marks."""
@@ -109,6 +112,10 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
     def abstains(self, X: Iterable[Any], masks: Masks = None) -> np.ndarray:
         """True for each text that a person should decide."""
         return self._answers(X, masks, "abstain")
+
+    def reasons(self, X: Iterable[Any], masks: Masks = None) -> np.ndarray:
+        """Why each text abstains: "unsure", "unfamiliar" or "empty"; "" if it is answered."""
+        return np.array(REASONS, object)[self._answers(X, masks, "reason")]
 
     def explain(
         self,
@@ -131,9 +138,7 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
                 for text, record in zip(part, records, strict=True)
             ]
 
-        return Explanations(
-            row for part in parallel.in_chunks(work, texts, characters) for row in part
-        )
+        return Explanations(row for part in model.in_chunks(work, texts) for row in part)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the same model folder as `das-jax train`."""
@@ -150,9 +155,7 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
         def work(texts: list[Text]) -> np.ndarray:
             return getattr(self._model.predict(texts), field)
 
-        return np.concatenate(
-            list(parallel.in_chunks(work, with_masks(_texts(X), masks), characters))
-        )
+        return np.concatenate(list(self._model.in_chunks(work, with_masks(_texts(X), masks))))
 
     def _use(self, model: Model, dtype: np.dtype | None = None) -> Self:
         labels = [float(x) if isinstance(x, Decimal) else x for x in model.labels.names]
@@ -171,6 +174,37 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.string = tags.input_tags.one_d_array = True
         tags.input_tags.two_d_array = False
         return tags
+
+
+def _loaded(X: Any, y: Any, groups: Any, sample_weight: Any) -> Loaded:
+    texts = _texts(X)
+    given = {"y": y, "groups": groups, "sample_weight": sample_weight}
+    columns = {name: _column(x, name) for name, x in given.items() if x is not None or name == "y"}
+    for name, values in columns.items():
+        if len(values) != len(texts):
+            what = "labels" if name == "y" else "values"
+            raise UserError(f"X has {len(texts):,} texts and {name} has {len(values):,} {what}.")
+    labels, weights = (
+        columns["y"],
+        np.array(columns.get("sample_weight", [1] * len(texts)), np.float32),
+    )
+    kinds = {isinstance(label, str) for label in labels if not is_blank(label)}
+    if len(kinds) > 1 or not all(isinstance(x, str | int | float | None) for x in labels):
+        raise UserError("y must hold one label a text: all strings, or all numbers.")
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise UserError("sample_weight must hold numbers of 0 or more.")
+    rows = [
+        row
+        for row, text in enumerate(texts)
+        if text.strip() and not is_blank(labels[row]) and weights[row]
+    ]
+    examples = Examples.of([Example(texts[row], labels[row], f"row {row}") for row in rows])
+    if sample_weight is not None and rows:
+        examples = examples.having(weights=weights[rows] / weights[rows].mean())
+    side = {}
+    if groups is not None:
+        side["group"] = np.array([group_number(columns["groups"][row]) for row in rows], np.uint64)
+    return Loaded("y", {"train": examples}, {}, side)
 
 
 def _column(values: Any, name: str) -> list[Any]:

@@ -1,6 +1,7 @@
 """The command line: `das-jax` and `python -m das_jax.main`. It only parses and calls."""
 
 import gc
+import importlib
 import os
 import sys
 import traceback
@@ -24,8 +25,11 @@ def main(arguments: list[str]) -> None:
     if options.get("forbid") == "":  # As from an unset shell variable; it must not pass a gate.
         raise UserError("--forbid is empty. Give a file with one word or phrase a line.")
     if command == "train" and "forbid" in options:
-        overrides |= {"deception": {"words": options["forbid"], "remove": True, "weight": 0}}
+        overrides |= {"deception": {"words": options["forbid"], "remove": True}}
     config = configs.load(preset, overrides)
+    if "forbid" in options and config.deception.weight:
+        print("--forbid removes the words, so there is none to hide: deception.weight is set to 0.")
+        config.deception.weight = 0.0
     for name in options.keys() & {"out", "workdir", "store"}:
         options[name] = Path(options[name]).expanduser()
 
@@ -45,10 +49,9 @@ def main(arguments: list[str]) -> None:
 
         serve(**options)
     else:
-        from das_jax.cli import commands
-
+        module = importlib.import_module(f"das_jax.cli.{command.replace('explain', 'predict')}")
         model = [options.pop("model")] if "model" in options else []
-        getattr(commands, command)(config, *model, **options)
+        getattr(module, command)(config, *model, **options)
     return None
 
 

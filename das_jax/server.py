@@ -2,24 +2,31 @@
 
 import ipaddress
 import socket
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Annotated, Any
 
+import anyio
+import anyio.to_thread
 import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, JSONResponse, Response
+from fastapi.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
+from starlette.datastructures import Headers
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from das_jax import __version__
 from das_jax.classifier import results
 from das_jax.classifier.model import Model
-from das_jax.data.examples import Example, characters, with_masks
+from das_jax.data.examples import Example, Text, with_masks
 from das_jax.inference import folder
 from das_jax.reports import cards, render
 from das_jax.support import files, limits, parallel
 from das_jax.support.errors import UserError
+
+_SMALL_CHARACTERS, _CHARACTERS_A_TURN, _CHARACTERS_A_RANK = 20_000, 200_000, 4
 
 Label = str | int | float | bool
 
@@ -51,6 +58,7 @@ class Prediction(BaseModel):
     prediction: Label
     probability: float
     abstain: bool
+    reason: str = Field(description="unsure, unfamiliar or empty; blank for an answered text.")
 
 
 class Token(BaseModel):
@@ -90,33 +98,74 @@ class Refusal(BaseModel):
     detail: str
 
 
+class Admission:
+    """Bounds the requests in flight, before their bodies are read, and answers 429 past that."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._free = {True: limits.LARGE_REQUESTS, False: limits.SMALL_REQUESTS}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Passes a request on, or refuses it."""
+        if scope.get("method") != "POST":
+            return await self._app(scope, receive, send)
+        length = Headers(scope=scope).get("content-length")
+        large = length is None or int(length) > limits.SMALL_REQUEST_BYTES
+        if not self._free[large]:
+            detail = {"detail": "The server is busy. Send the request again in a few seconds."}
+            return await JSONResponse(detail, 429, {"Retry-After": "2"})(scope, receive, send)
+        self._free[large] -= 1
+        try:
+            return await self._app(scope, receive, send)
+        finally:
+            self._free[large] += 1
+
+
 def make_app(model: Model, hosts: list[str] | None = None) -> FastAPI:
     """Builds the web app. `hosts` are the names that requests may address; None allows any."""
     # FastAPI's own documentation pages load scripts from other sites.
     app = FastAPI(title="das_jax", version=__version__, docs_url=None, redoc_url=None)
+    app.add_middleware(Admission)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=limits.REQUEST_BYTES)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
     refusals: dict[int | str, Any] = {422: {"model": Refusal}, 413: {"description": "Too large"}}
+    refusals[429] = {"model": Refusal, "description": "Too many requests are under way"}
 
-    def reply(request: PredictRequest, answer: Any) -> Response:
+    large_lane = anyio.CapacityLimiter(1)
+
+    async def reply(request: PredictRequest, answer: Callable[[list[Text]], list[Any]]) -> Response:
         texts = with_masks(request.texts, request.masks)
-        records = [
-            record for chunk in parallel.in_chunks(answer, texts, characters) for record in chunk
-        ]
-        return Response(
-            files.JSON_ENCODER.encode({"results": records}), media_type="application/json"
-        )
+        model.preprocessor.impermissible.check(map(Example.of, texts))
+
+        def encoded(part: Sequence[Text]) -> bytes:
+            return files.JSON_ENCODER.encode(answer(list(part)))[1:-1]
+
+        def size(text: Text) -> int:
+            return model.size(text) + _CHARACTERS_A_RANK * min(request.top_k, len(model.labels))
+
+        async def body(lane: anyio.CapacityLimiter | None) -> AsyncIterator[bytes]:
+            for number, part in enumerate(parallel.runs(texts, size, _CHARACTERS_A_TURN)):
+                yield b"," if number else b'{"results":['
+                yield await anyio.to_thread.run_sync(encoded, part, limiter=lane)
+            yield b"]}"
+
+        # Large requests take turns, a part at a time, so that small ones need not wait for them.
+        if sum(map(size, texts)) > _SMALL_CHARACTERS:
+            return StreamingResponse(body(large_lane), media_type="application/json")
+        return Response(b"".join([x async for x in body(None)]), media_type="application/json")
 
     @app.post("/predict", response_model=Predictions, responses=refusals)
-    def predict(request: PredictRequest) -> Response:
+    async def predict(request: PredictRequest) -> Response:
         """A label for each text, in order."""
-        return reply(request, lambda t: results.predictions(model, model.predict(t), request.top_k))
+        return await reply(
+            request, lambda t: results.predictions(model, model.predict(t), request.top_k)
+        )
 
     @app.post("/explain", response_model=Explanations, responses=refusals)
-    def explain(request: ExplainRequest) -> Response:
+    async def explain(request: ExplainRequest) -> Response:
         """A label for each text, with each token's attention and evidence."""
         chosen = model.labels.chosen(request.label), model.labels.chosen(request.against)
-        return reply(
+        return await reply(
             request,
             lambda t: results.explanations(model, model.explain(t, *chosen), request.top_k),
         )
@@ -132,17 +181,17 @@ def make_app(model: Model, hosts: list[str] | None = None) -> FastAPI:
             render(
                 "serve.html",
                 labels=len(model.labels),
-                note=model.calibration.note,
+                note=model.abstention.note,
                 highlight=model.highlight,
             )
         )
 
     @app.post("/card", include_in_schema=False)
-    def card(request: PredictRequest) -> dict[str, str]:
-        shown = cards.explain_as_cards(
-            model, map(Example.of, with_masks(request.texts, request.masks))
-        )
-        return {"html": "".join(each.html for each in shown)}
+    async def card(request: PredictRequest) -> Response:
+        def answer(texts: list[Text]) -> list[str]:
+            return [each.html for each in cards.explain_as_cards(model, map(Example.of, texts))]
+
+        return await reply(request, answer)
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:

@@ -1,5 +1,6 @@
 """One training run as a job of a sweep."""
 
+import dataclasses
 import functools
 import shutil
 import time
@@ -10,9 +11,9 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from das_jax import config as configs
-from das_jax.classifier import evaluation
 from das_jax.classifier.fit import fit
 from das_jax.classifier.prepare import prepare
+from das_jax.classifier.run_scores import score_run
 from das_jax.data.corpus import Corpus
 from das_jax.data.examples import Example, characters
 from das_jax.inference import folder as model_folder
@@ -55,7 +56,7 @@ def described(overrides: Mapping[str, Any]) -> str:
 def train(corpus: Corpus, config: ConfigDict, folder: Path) -> dict[str, Any]:
     """Leaves model/ in the folder. Gives the test labels by the model, and by each part alone."""
     start = time.perf_counter()
-    model, history, valid, _ = fit(
+    model, history, *_ = fitted = fit(
         corpus, prepare(corpus, config, store(folder), model_folder.load_reference(config)), folder
     )
     seconds = time.perf_counter() - start
@@ -72,7 +73,9 @@ def train(corpus: Corpus, config: ConfigDict, folder: Path) -> dict[str, Any]:
         "predictions": whole,
         "network": network,
         "term": term,
-        "valid_macro_f1": evaluation.evaluate(model, corpus.valid, valid)["macro_f1"],
+        "valid_macro_f1": score_run(dataclasses.replace(corpus, test=corpus.test[:0]), fitted)[
+            "valid"
+        ].scores["macro_f1"],
         "history": history,
         "epoch": best_epoch(history, config.optim.keep),
         "seconds": seconds,

@@ -25,7 +25,7 @@ def load(root: Path, name: str) -> Corpus:
     fields: dict[str, object] = {"data.source": name} if name in published.SOURCES else {}
     if (root / name).exists() or not fields:
         fields["data.path"] = root / name
-    corpus = load_corpus(configs.load(fields))
+    corpus = load_corpus(configs.load(fields, {"data.folds": 0}))
     if not corpus.valid or not corpus.test:
         raise UserError(
             f"{corpus.name} has no test or no validation rows. Add a test file or rows."

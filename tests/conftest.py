@@ -27,7 +27,7 @@ jax.config.update("jax_disable_most_optimizations", True)
 
 ROOT = Path(__file__).parent.parent
 TINY_BERT = ROOT / "tests/tiny_bert"
-TINY = {"model.width": 16, "model.hidden": 8, "optim.epochs": 2}
+TINY = {"model.width": 16, "model.hidden": 8, "optim.epochs": 2, "data.folds": 0}
 TINY_FLAGS = [f"--config.{name}={value}" for name, value in TINY.items()]
 SKIPGRAM = "skipgram" if importlib.util.find_spec("gensim") else "lsa"  # Not from Python 3.14 on.
 HOSTILE = "<script>window.hacked=1</script><img src=x onerror='window.hacked=1'> stole a wallet"

@@ -10,6 +10,7 @@ from das_jax.audit import HIGHLIGHTS, measures
 from das_jax.audit.deletion import Subject, affordable
 from das_jax.audit.measures import Curves, estimate
 from das_jax.classifier import metrics
+from das_jax.classifier.held_out import HeldOut
 from das_jax.classifier.model import Model
 from das_jax.classifier.results import Record
 from das_jax.data.examples import Example, Text
@@ -83,11 +84,14 @@ def most_faithful(curves: Mapping[str, Curves]) -> str:
     return "attention" if clear else "evidence"
 
 
-def with_best_highlight(model: Model, valid: Sequence[Text]) -> tuple[Model, Record]:
+def with_best_highlight(model: Model, held_out: Sequence[HeldOut]) -> tuple[Model, Record]:
     """Runs a short audit, and sets the highlight that the model's pages show first."""
-    if not (texts := sample(model, valid, _SHORT_TEXTS, _SHORT_BUDGET)[1]):
+    if not held_out:
         return model, {}
-    subject = Subject.of(model, texts)
+    judge, examples, _ = max(held_out, key=lambda part: len(part.examples))
+    if not (texts := sample(judge, examples, _SHORT_TEXTS, _SHORT_BUDGET)[1]):
+        return model, {}
+    subject = Subject.of(judge, texts)
     curves = {n: measures.curves(subject, weights) for n, weights in free_rankings(subject).items()}
     found = {name: summarised(subject, each) for name, each in curves.items()}
     return dataclasses.replace(model, highlight=most_faithful(curves)), found

@@ -1,11 +1,11 @@
 """A model's answers to labelled texts, and their scores."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from das_jax.classifier import metrics
+from das_jax.classifier import abstention, intervals, metrics
 from das_jax.classifier.model import Model
 from das_jax.classifier.results import Record
 from das_jax.data.examples import Example, Examples
@@ -17,11 +17,20 @@ class Judged(NamedTuple):
 
     best: np.ndarray
     confidence: np.ndarray
-    abstain: np.ndarray
+    reason: np.ndarray
     cut: np.ndarray
     own: np.ndarray  # The probability of its own label; NaN if the model never saw that.
     mass: np.ndarray  # [texts, heads]: attention on impermissible tokens; no heads without those.
     muted_best: np.ndarray  # The answer with that attention set to zero.
+
+    @classmethod
+    def joined(cls, parts: Iterable["Judged"]) -> "Judged":
+        """Puts parts end to end."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, rows: np.ndarray) -> "Judged":
+        """Selects rows."""
+        return Judged(*(values[rows] for values in self))
 
 
 def judge(model: Model, examples: Sequence[Example], texts: Tokenized | None = None) -> Judged:
@@ -31,20 +40,25 @@ def judge(model: Model, examples: Sequence[Example], texts: Tokenized | None = N
 
     def work(rows: slice, part: Tokenized) -> Judged:
         logits = model.logits(part)
-        _, probabilities, best, confidence, abstain, cut = model.answer(logits, part)
+        _, probabilities, best, confidence, reason, cut = model.answer(logits, part)
         own = np.where(gold[rows] < 0, np.nan, probabilities[np.arange(len(part)), gold[rows]])
         mass, muted_best = np.zeros((len(part), 0)), best
         if part.marked is not None:
             _, muted, mass, _ = network.inspect(part, best)
             muted_best = model.answer(logits | {"network": muted}, part).best
-        return Judged(best, confidence, abstain, cut, own, mass, muted_best)
+        return Judged(best, confidence, reason, cut, own, mass, muted_best)
 
-    parts = (texts or model.preprocessor.corpus(examples)[1]).in_parts(work)
-    return Judged(*map(np.concatenate, zip(*parts, strict=True)))
+    texts = model.preprocessor.corpus(examples)[1] if texts is None else texts
+    return Judged.joined(texts.in_parts(work, len(model.labels)))
 
 
-def evaluate(model: Model, given: Sequence[Example], judged: Judged | None = None) -> Record:
-    """Scores a model on labelled examples. A label that it never saw counts as an error."""
+def evaluate(
+    model: Model, given: Sequence[Example], judged: Judged | None = None, trained_on: float = 1.0
+) -> Record:
+    """Scores a model on labelled examples. A label that it never saw counts as an error.
+
+    `trained_on` is the share of its training rows that the models behind `judged` had.
+    """
     examples, judged, labels = Examples.of(given), judged or judge(model, given), model.labels
     numbers = labels.numbers_of(examples)
     gold = examples.renamed(lambda name: name if (n := labels.number(name)) < 0 else labels[n])
@@ -52,7 +66,11 @@ def evaluate(model: Model, given: Sequence[Example], judged: Judged | None = Non
     scores = metrics.classification_scores(gold.labels, predicted, labels.counts_by_name)
     correct, per_label = model.rule.correct(judged.best, numbers), scores.pop("per_label")
     scores["calibration_error"] = metrics.calibration_error(judged.confidence, correct)
-    scores |= metrics.abstention_scores(judged.abstain, correct)
+    scores |= metrics.abstention_scores(judged.reason > 0, correct)
+    counts = np.bincount(judged.reason, minlength=len(abstention.REASONS))
+    scores["abstained"] = dict(zip(abstention.REASONS[1:], counts[1:].tolist(), strict=True))
+    scores["drift"] = model.abstention.drift(counts) or None
+    scores["intervals"] = _intervals(model, examples, judged, scores, trained_on)
     scores["cut_texts"] = int(np.count_nonzero(judged.cut))
     if heads := judged.mass.shape[1]:
         scores["attention_mass"] = float(judged.mass.mean())
@@ -62,12 +80,43 @@ def evaluate(model: Model, given: Sequence[Example], judged: Judged | None = Non
     return scores | {"per_label": per_label}
 
 
+def _intervals(
+    model: Model, examples: Examples, judged: Judged, scores: Record, trained_on: float
+) -> dict[str, list[float]]:
+    labels, groups, answered = model.labels, examples.groups, judged.reason == 0
+    numbers = labels.numbers_of(examples)
+    right, gold = (
+        numbers == judged.best,
+        np.where(numbers < 0, len(labels) + examples.codes, numbers),
+    )
+    tail = np.array(list(map(labels.number, metrics.tail_labels(labels.counts_by_name))))
+    errors = intervals.deviations(groups, gold, judged.best, judged.confidence, tail)
+    found = {name: (scores[name] - 2 * x, scores[name] + 2 * x) for name, x in errors.items()}
+    found["accuracy"] = intervals.of_share(right, groups)
+    # Errors fall about as the root of the training rows, so the final model may be better.
+    for name in found.keys() - {"calibration_error"}:
+        found[name] = found[name][0], 1 - (1 - found[name][1]) * trained_on**0.5
+    found["coverage"] = intervals.of_share(answered, groups)
+    if answered.any():
+        found["answered_accuracy"] = intervals.of_share(right[answered], groups[answered])
+    return {name: np.clip(found[name], 0, 1).tolist() for name in scores if name in found}
+
+
+def with_interval(scores: Record, name: str) -> str:
+    """Formats a score with its 95% interval, and with no decimal where that is wide."""
+    if name not in scores["intervals"]:
+        return "–" if scores[name] is None else f"{scores[name]:.1%}"
+    low, high = scores["intervals"][name]
+    digits = int(high - low < 0.1)
+    return f"{scores[name]:.{digits}%} ({100 * low:.{digits}f} to {100 * high:.{digits}f})"
+
+
 def summary(scores: Record) -> str:
     """Formats the main figures of `evaluate` as one line."""
     names = {"accuracy": "accuracy", "macro_f1": "macro-F1", "tail_f1": "tail F1"}
     names["attention_mass"] = "attention on impermissible tokens"
-    parts = [f"{names[key]} {scores[key]:.1%}" for key in names if scores.get(key) is not None]
-    answered = f"{scores['coverage']:.1%} of {scores['rows']:,} rows answered"
+    parts = [f"{names[x]} {with_interval(scores, x)}" for x in names if scores.get(x) is not None]
+    answered = f"{with_interval(scores, 'coverage')} of {scores['rows']:,} rows answered"
     if scores["answered_accuracy"] is not None:
-        answered += f", at accuracy {scores['answered_accuracy']:.1%}"
+        answered += f", at accuracy {with_interval(scores, 'answered_accuracy')}"
     return f"{', '.join(parts)}; {answered}."

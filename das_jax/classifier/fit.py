@@ -1,26 +1,25 @@
 """From a prepared corpus to a calibrated model. The test split is never read here."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from das_jax.classifier import calibration, evaluation
-from das_jax.classifier.calibration import Calibration
+from das_jax.classifier import calibration, held_out
+from das_jax.classifier.held_out import Calibrated, HeldOut
 from das_jax.classifier.model import Cases, Model
 from das_jax.classifier.prepare import Prepared
 from das_jax.classifier.term import Term
 from das_jax.classifier.terms import TERMS
 from das_jax.data.corpus import Corpus
-from das_jax.data.examples import Examples, characters
+from das_jax.data.examples import Examples
 from das_jax.support import parallel
 from das_jax.training.hosts import ALONE, Hosts
 from das_jax.training.selection import History
 
-# A validation split with more rows, and more rows times labels, calibrates through a sample.
-_CALIBRATION_ROWS, _CALIBRATION_LOGITS = 10_000, 4_000_000
+Terms = dict[str, Term]
 
 
 class SecondOpinion(NamedTuple):
@@ -35,63 +34,69 @@ class Fitted(NamedTuple):
 
     model: Model
     history: History
-    valid: evaluation.Judged | None
+    held_out: list[HeldOut]  # The folds, and last the validation split, with each text once.
     second_opinion: SecondOpinion | None
 
 
 def fit(corpus: Corpus, data: Prepared, folder: Path | None = None, hosts: Hosts = ALONE) -> Fitted:
     """Trains every term, then calibrates. Process 0 calls this; the others call `assist`."""
+    # Rows that were held out only to calibrate are the user's training data all the same.
+    refit = corpus.valid_is_from_train and not data.is_large
+    terms, refitted = _train(data, folder, hosts, refit)
+    model = Model(data.labels, data.preprocessor, terms, {}, rule=data.rule, columns=corpus.columns)
+    parts = [
+        *_folds(corpus, data, model, bool(folder)),
+        HeldOut(model, corpus.valid, data.valid).take(corpus.is_unseen("valid")),
+    ]
+    parts = [part.take(part.examples.once()) for part in parts]
 
-    def fit_local() -> tuple[dict[str, Term], dict[str, Term]]:
-        # Rows that were held out only to calibrate are the user's training data all the same.
-        again = corpus.valid_is_from_train and not data.is_large
-        return _fit_terms(data, False), _fit_terms(data.with_valid(), False) if again else {}
+    rows, config = len(corpus.train), data.config
+    prior = [term.prior_scale(rows) for term in terms.values()] if len(terms) > 1 else [1.0]
+    calibrated = held_out.calibrate(parts, prior, config.abstain.target_accuracy, config.seed)
+    parts = [part._replace(model=calibrated.applied(part.model)) for part in parts if part.examples]
+    # Folds have judged every training row already.
+    second_opinion = _second_opinion(model, calibrated) if corpus.folds is None else None
+    model = dataclasses.replace(calibrated.applied(model), terms=terms | refitted)
+    if config.data.keep_examples:
+        more = corpus.valid if corpus.valid_is_from_train else []
+        model = dataclasses.replace(model, cases=_cases(model, corpus.train + more))
+    return Fitted(model, list(model.network.history), parts, second_opinion)
+
+
+def assist(data: Prepared, folder: Path | None, hosts: Hosts) -> Terms:
+    """Trains this process's share of the terms that all hosts fit together."""
+    return _fit_terms(dataclasses.replace(data, folder=folder, hosts=hosts), distributed=True)
+
+
+def _train(data: Prepared, folder: Path | None, hosts: Hosts, refit: bool) -> tuple[Terms, Terms]:
+    """All the terms, and with `refit` the local ones again with the validation rows."""
+
+    def fit_local() -> tuple[Terms, Terms]:
+        return _fit_terms(data, False), _fit_terms(data.with_valid(), False) if refit else {}
 
     # The local terms use the core that small steps leave idle. On a large corpus they need all.
     local: Callable = fit_local if data.is_large else parallel.in_background(fit_local).result
     terms = assist(data, folder, hosts)
     more, refitted = local()
-    terms |= more
-
-    drawn = np.random.default_rng(data.config.seed).permutation(len(corpus.valid))
-    sample = np.sort(drawn[: max(_CALIBRATION_ROWS, _CALIBRATION_LOGITS // len(data.labels))])
-    texts, gold = data.valid.take(sample), data.labels.numbers_of(corpus.valid[sample])
-    model = Model(data.labels, data.preprocessor, terms, Calibration({}), data.rule, corpus.columns)
-    parts = list(texts.in_parts(lambda _, part: model.logits(part)))
-    logits = {name: np.concatenate([part[name] for part in parts]) for name in terms}
-    rows = len(corpus.train)
-    prior = [term.prior_scale(rows) for term in terms.values()] if len(terms) > 1 else [1.0]
-    scales = calibration.fit_scales(data.rule, logits, gold, prior)
-    model = dataclasses.replace(model, calibration=Calibration(scales, threshold=0))
-    answers, target = model.answer(logits, texts), data.config.abstain.target_accuracy
-    known, right = ~answers.abstain, data.rule.correct(answers.best, gold)
-    threshold, note = calibration.choose_threshold(answers.confidence[known], right[known], target)
-    model = dataclasses.replace(model, calibration=Calibration(scales, threshold, target, note))
-
-    judged = evaluation.judge(model, corpus.valid, data.valid) if corpus.valid else None
-    second_opinion = _second_opinion(model, logits, gold)
-    model = dataclasses.replace(model, terms=terms | refitted)
-    if data.config.data.keep_examples:
-        held_out = corpus.valid if corpus.valid_is_from_train else []
-        model = dataclasses.replace(model, cases=_cases(model, corpus.train + held_out))
-    return Fitted(model, list(model.network.history), judged, second_opinion)
+    return terms | more, refitted
 
 
-def assist(data: Prepared, folder: Path | None, hosts: Hosts) -> dict[str, Term]:
-    """Trains this process's share of the terms that all hosts fit together."""
-    return _fit_terms(dataclasses.replace(data, folder=folder, hosts=hosts), distributed=True)
+def _folds(corpus: Corpus, data: Prepared, final: Model, shown: bool) -> Iterator[HeldOut]:
+    numbers = () if corpus.folds is None else np.unique(corpus.folds)
+    for number in parallel.shown(numbers, "Cross-fitting", "folds") if shown else numbers:
+        rows = np.flatnonzero(corpus.folds == number)
+        model = dataclasses.replace(final, terms=_train(data.without(rows), None, ALONE, False)[0])
+        yield HeldOut(model, corpus.train[rows], data.train.take(rows))
 
 
-def _fit_terms(data: Prepared, distributed: bool) -> dict[str, Term]:
+def _fit_terms(data: Prepared, distributed: bool) -> Terms:
     kinds = {name: kind for name, kind in TERMS.items() if kind.distributed == distributed}
     return {name: kind.fit(data) for name, kind in kinds.items() if kind.enabled(data.config)}
 
 
-def _second_opinion(
-    model: Model, logits: Mapping[str, np.ndarray], gold: np.ndarray
-) -> SecondOpinion | None:
-    """From the first term that has left-out logits, calibrated alone on validation `logits`."""
-    trained = sum(model.labels.counts)
+def _second_opinion(model: Model, calibrated: Calibrated) -> SecondOpinion | None:
+    """From the first term that has left-out logits, calibrated alone on the held-out rows."""
+    trained, (*_, logits, gold) = sum(model.labels.counts), calibrated
     for name, term in model.terms.items():
         if term.left_out:
             are_texts = term.left_out[0] < trained  # The other rows are label names.
@@ -104,5 +109,5 @@ def _second_opinion(
 
 def _cases(model: Model, examples: Examples) -> Cases:
     kept = examples[examples.distinct()]
-    summaries = parallel.in_chunks(lambda part: model.explain(part).summary, kept, characters)
+    summaries = model.in_chunks(lambda part: model.explain(part).summary, kept)
     return Cases(list(kept.texts), model.labels.numbers_of(kept), np.concatenate(list(summaries)))

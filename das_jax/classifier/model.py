@@ -1,23 +1,27 @@
 """A trained classifier, and the calls that every interface makes on it."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, cast
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from das_jax.classifier.calibration import Calibration, scaled_sum
+from das_jax.classifier import abstention
+from das_jax.classifier.abstention import Abstention
+from das_jax.classifier.calibration import scaled_sum
 from das_jax.classifier.labels import Labels
 from das_jax.classifier.network.term import NetworkTerm
 from das_jax.classifier.output import Answers, SingleLabel
 from das_jax.classifier.term import Contrast, Gradients, Term
 from das_jax.data.columns import Columns
-from das_jax.data.examples import Example, Text
+from das_jax.data.examples import Example, Text, characters
+from das_jax.support import parallel
 from das_jax.text.batches import LENGTHS
 from das_jax.text.preprocessing import Preprocessor, Tokenized
 from das_jax.text.tokens import Tokens
 
 Texts = Sequence[Text] | Tokenized
+Result = TypeVar("Result")
 
 _COMPILED_TOKENS = 16_384
 
@@ -51,7 +55,8 @@ class Model:
     labels: Labels
     preprocessor: Preprocessor
     terms: dict[str, Term]
-    calibration: Calibration
+    scales: dict[str, float]  # Of each term's logits.
+    abstention: Abstention = dataclasses.field(default_factory=Abstention)
     rule: SingleLabel = dataclasses.field(default_factory=SingleLabel)
     columns: Columns | None = None
     cases: Cases | None = None
@@ -87,12 +92,33 @@ class Model:
 
     def total(self, by_term: Mapping[str, np.ndarray]) -> np.ndarray:
         """Scales and sums the terms' logits, or their biases, evidence or gradients."""
-        return scaled_sum(by_term, self.calibration.scales)
+        return scaled_sum(by_term, self.scales)
 
     def answer(self, logits: Mapping[str, np.ndarray], texts: Tokenized) -> Answers:
-        """Applies the output rule to the sum of the terms' logits."""
+        """Applies the output rule to the sum of the terms' logits, and abstains where it must."""
+        answers, limits = self.rule.answer(self.total(logits)), self.abstention
+        reason = limits.reasons(
+            answers.confidence, self.signs(answers, texts) if limits.lines else None
+        )
         known = np.any([term.knows(texts) for term in self.terms.values()], axis=0)
-        return self.rule.answer(self.total(logits), self.calibration.threshold, known, texts.cut)
+        reason[~known], reason[texts.tokens.lengths == 0] = abstention.UNFAMILIAR, abstention.EMPTY
+        return answers._replace(reason=reason, cut=texts.cut)
+
+    def signs(self, answers: Answers, texts: Tokenized) -> np.ndarray:
+        """Computes `abstention.signs`, from the cheapest term that measures familiarity."""
+        terms = sorted(self.terms.values(), key=lambda term: term.cost)
+        found = (term.familiarity(texts, answers.best) for term in terms)
+        return abstention.signs(next(filter(None, found)), answers.scores)
+
+    def size(self, text: Text) -> int:
+        """Measures the memory that a text's answer takes, in characters' worth."""
+        return characters(text) + len(self.labels) // 2
+
+    def in_chunks(
+        self, work: Callable[[list[Any]], Result], texts: Iterable[Text]
+    ) -> Iterator[Result]:
+        """Applies `work` to any number of texts, a batch of bounded `size` at a time."""
+        return parallel.in_chunks(work, texts, self.size)
 
     def predict(self, texts: Texts) -> Answers:
         """Answers a batch of texts."""

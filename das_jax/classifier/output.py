@@ -1,6 +1,6 @@
-"""The output rule: from summed logits to a loss, probabilities, an answer and an abstention."""
+"""The output rule: from summed logits to a loss, probabilities and an answer."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -16,8 +16,13 @@ class Answers(NamedTuple):
     probabilities: np.ndarray  # [texts, labels]
     best: np.ndarray
     confidence: np.ndarray  # The probability that `best` is right.
-    abstain: np.ndarray
+    reason: np.ndarray  # Into `abstention.REASONS`; 0 for an answered text.
     cut: np.ndarray  # How many tokens were not read.
+
+    @property
+    def abstain(self) -> np.ndarray:
+        """Whether a person should decide."""
+        return self.reason > 0
 
 
 class SingleLabel:
@@ -53,12 +58,10 @@ class SingleLabel:
         """Whether each answer is right."""
         return chosen == gold
 
-    def answer(
-        self, logits: np.ndarray, threshold: float | None = None, known: Any = True, cut: Any = 0
-    ) -> Answers:
-        """Answers each text, and abstains where it is not `known` or is below the `threshold`."""
+    def answer(self, logits: np.ndarray) -> Answers:
+        """Answers every text. `Model.answer` then sets which ones abstain."""
         scores = logits - logits.mean(axis=1, keepdims=True)
-        probabilities = self.probabilities(scores)
-        confidence = probabilities.max(axis=1)
-        answered = known & (confidence >= (np.inf if threshold is None else threshold))
-        return Answers(scores, probabilities, self.choose(scores), confidence, ~answered, cut)
+        probabilities, zeros = self.probabilities(scores), np.zeros(len(logits), int)
+        return Answers(
+            scores, probabilities, self.choose(scores), probabilities.max(1), zeros, zeros
+        )

@@ -5,8 +5,9 @@ import dataclasses
 import functools
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -19,7 +20,7 @@ from das_jax.classifier.model import Model
 from das_jax.classifier.output import SingleLabel
 from das_jax.config.encoders import BERT_CHINESE, BERT_ENGLISH
 from das_jax.data.corpus import Corpus
-from das_jax.data.examples import Example, Examples
+from das_jax.data.examples import Example, Examples, sorted_labels
 from das_jax.keywords import lists, signal
 from das_jax.pretrained import Pretrained
 from das_jax.support import files, parallel
@@ -58,6 +59,9 @@ class Prepared:
     rule: SingleLabel = dataclasses.field(default_factory=SingleLabel)
     folder: Path | None = None  # For checkpoints.
     hosts: Hosts = ALONE
+    programs: dict[Any, Any] = dataclasses.field(
+        default_factory=dict
+    )  # Compiled; folds share them.
 
     @property
     def gold(self) -> np.ndarray:
@@ -89,12 +93,38 @@ class Prepared:
         store = self.store.under("with valid")
         return dataclasses.replace(self, examples=examples, train=train, store=store)
 
+    def without(self, rows: np.ndarray) -> "Prepared":
+        """Makes a fold: the same data, with nothing learned from these training `rows`.
+
+        Its arrays keep their shapes and it trains for as many steps, so nothing is compiled anew.
+        """
+        kept = np.setdiff1d(np.arange(len(self.examples)), rows)
+        examples, train, config = (
+            self.examples[kept],
+            self.train.take(kept),
+            configs.load(self.config),
+        )
+        config.optim.epochs = round(config.optim.epochs * len(self.examples) / len(kept))
+        vocabulary = self.vocabulary.within(_vocabulary(config, examples, train.tokens))
+        marked = self.signal[self.train.tokens.indices(kept)]
+        if configs.supervised(config) and not config.keywords.file:
+            texts = sum(self.labels.counts) - len(rows)
+            marked = _signal(config, examples, train.tokens, texts, self.preprocessor.tokenizer)[
+                "signal"
+            ]
+        nothing = {
+            "valid_examples": examples[:0],
+            "valid": train.take(kept[:0]),
+            "store": TEMPORARY,
+        }
+        own: Any = {"config": config, "vocabulary": vocabulary, "signal": marked} | nothing
+        return dataclasses.replace(self, examples=examples, train=train, **own)
+
 
 def make_tokenizer(config: ConfigDict) -> Tokenizer:
     """Builds the tokenizer, with the user's dictionary if there is one."""
-    return Tokenizer(
-        lists.read_dictionary(config.text.dictionary) if config.text.dictionary else ()
-    )
+    words = lists.read_dictionary(config.text.dictionary) if config.text.dictionary else ()
+    return Tokenizer(words, config.text.rules)
 
 
 def name_examples(corpus: Corpus) -> list[Example]:
@@ -178,16 +208,16 @@ def prepare(
     valid, tokens = preprocessor.corpus(corpus.valid, store.under("valid")), train.tokens
 
     def count() -> Iterator[Entry]:
-        yield {"pieces": build_vocabulary(tokens, *sizes, examples.distinct()).pieces}
+        yield {"hashes": _vocabulary(config, examples, tokens).hashes}
 
-    sizes = text.subwords, text.min_documents, text.max_vocabulary
-    store = store.under(sizes)
-    vocabulary = Vocabulary(store.entry("vocabulary", count)["pieces"], text.subwords)
+    store = store.under(text.subwords, text.min_documents, text.max_vocabulary)
+    vocabulary = Vocabulary(store.entry("vocabulary", count)["hashes"], text.subwords)
     stored = vectors.from_file(text.vectors_file, vocabulary) if text.vectors_file else None
     if stored is not None:
         config.model.width = stored.shape[1]
     bert = load_pretrained(config, tokens.chinese) if config.model.encoder == "bert" else None
-    supervision = _supervision(corpus, config, examples, tokens, preprocessor.tokenizer, store)
+    given = config, examples, tokens, len(corpus.train), preprocessor.tokenizer
+    supervision = _stored_signal(corpus, config, store, lambda: _signal(*given))
     earlier = None
     if unpenalised:
         earlier = reference.measure(unpenalised, config, examples, len(tokens.ids), corpus.valid)
@@ -198,40 +228,43 @@ def prepare(
     )
 
 
-def _supervision(
-    corpus: Corpus,
-    config: ConfigDict,
-    examples: Examples,
-    tokens: Tokens,
-    tokenizer: Tokenizer,
-    store: Store,
+def _vocabulary(config: ConfigDict, examples: Examples, tokens: Tokens) -> Vocabulary:
+    sizes = config.text.subwords, config.text.min_documents, config.text.max_vocabulary
+    return build_vocabulary(tokens, *sizes, examples.distinct())
+
+
+def _stored_signal(
+    corpus: Corpus, config: ConfigDict, store: Store, make: Callable[[], Entry]
 ) -> Entry:
-    """The `signal`, and the keywords of an edited list that are `unmatched`."""
-    options, rows = config.keywords, slice(0, len(corpus.train))  # Without any label names.
-
-    def make() -> Iterator[Entry]:
-        marked, unmatched = np.zeros(len(tokens.ids), bool), list[str]()
-        if options.file:
-            entries = lists.read_keywords(options.file, corpus.labels)
-            marked, unmatched = signal.from_phrases(tokens, examples.labels, entries, tokenizer)
-            if not marked.any():
-                raise UserError(
-                    f"No keyword of {options.file} stands in a training text of its label. "
-                    "Check that the list belongs to this data."
-                )
-        elif configs.supervised(config):
-            listed = keywords.select(tokens.part(rows), examples[rows], config)
-            marked = signal.from_keywords(tokens, examples.labels, listed)
-        if options.use_rationales:
-            if not any(example.rationale for example in examples):
-                raise UserError(
-                    f"keywords.use_rationales is set, but no training row of {corpus.name} has a "
-                    "'rationale'. Add that column, or leave the field off."
-                )
-            marked = signal.with_rationales(marked, tokens, examples)
-        yield {"signal": marked, "unmatched": unmatched}
-
+    options = config.keywords
+    if options.use_rationales and not any(example.rationale for example in corpus.train):
+        raise UserError(
+            f"keywords.use_rationales is set, but no training row of {corpus.name} has a "
+            "'rationale'. Add that column, or leave the field off."
+        )
     edited = [files.digest(files.existing(name)) for name in (options.file, options.known) if name]
     seed = config.seed if options.method in ("keybert", "vmask") else None
     key = options.to_dict(), edited, seed, configs.supervised(config)
-    return store.under(*key).entry("signal", make)
+    return store.under(*key).entry("signal", lambda: iter([make()]))
+
+
+def _signal(
+    config: ConfigDict, examples: Examples, tokens: Tokens, texts: int, tokenizer: Tokenizer
+) -> Entry:
+    """The `signal`, and an edited list's `unmatched` keywords. Label names follow the `texts`."""
+    options, rows = config.keywords, slice(0, texts)
+    marked, unmatched = np.zeros(len(tokens.ids), bool), list[str]()
+    if options.file:
+        entries = lists.read_keywords(options.file, sorted_labels(examples.counts()))
+        marked, unmatched = signal.from_phrases(tokens, examples.labels, entries, tokenizer)
+        if not marked.any():
+            raise UserError(
+                f"No keyword of {options.file} stands in a training text of its label. "
+                "Check that the list belongs to this data."
+            )
+    elif configs.supervised(config):
+        listed = keywords.select(tokens.part(rows), examples[rows], config)
+        marked = signal.from_keywords(tokens, examples.labels, listed)
+    if options.use_rationales:
+        marked = signal.with_rationales(marked, tokens, examples)
+    return {"signal": marked, "unmatched": unmatched}

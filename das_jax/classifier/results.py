@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from das_jax.classifier.abstention import REASONS
 from das_jax.classifier.model import Explained, Model
 from das_jax.classifier.output import Answers
-from das_jax.data.examples import Text, characters
-from das_jax.support import parallel
+from das_jax.data.examples import Text
 
 Record = dict[str, Any]
 
@@ -27,7 +27,7 @@ class Token(msgspec.Struct, gc=False):
 
 def predict_all(model: Model, texts: Sequence[Text]) -> Answers:
     """Answers any number of texts, a batch at a time."""
-    parts = parallel.in_chunks(model.predict, texts, characters)
+    parts = model.in_chunks(model.predict, texts)
     return Answers(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -39,6 +39,7 @@ def predictions(model: Model, answers: Answers, top_k: int = 1) -> list[Record]:
 
     columns = {"prediction": named(answers.best), "probability": answers.confidence.tolist()}
     columns["abstain"] = answers.abstain.tolist()
+    columns["reason"] = list(map(REASONS.__getitem__, answers.reason.tolist()))
     if top_k > 1:
         for rank, ranked in enumerate(np.argsort(-answers.scores, kind="stable").T[1:top_k], 2):
             own = answers.probabilities[np.arange(len(ranked)), ranked]

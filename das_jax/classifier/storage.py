@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from das_jax.classifier.calibration import Calibration
+from das_jax.classifier.abstention import Abstention
 from das_jax.classifier.labels import Labels
 from das_jax.classifier.model import Cases, Model
 from das_jax.classifier.terms import TERMS
@@ -24,8 +24,10 @@ def store(model: Model) -> Stored:
         "train_counts": model.labels.counts,
         "max_tokens": preprocessor.max_tokens,
         "dictionary": preprocessor.tokenizer.dictionary,
+        "text_rules": preprocessor.tokenizer.rules,
         "impermissible": dataclasses.asdict(preprocessor.impermissible),
-        "calibration": dataclasses.asdict(model.calibration),
+        "scales": model.scales,
+        "abstention": dataclasses.asdict(model.abstention),
         "columns": model.columns and dataclasses.asdict(model.columns),
         "highlight": model.highlight,
     }
@@ -44,11 +46,16 @@ def restore(documents: dict[str, Any], arrays: dict[str, Any]) -> Model:
         raise UserError(f"The model has the term {listing(unknown)}. Add its class to TERMS first.")
     listed, columns = settings["impermissible"], settings["columns"]
     impermissible = Impermissible(**listed | {"words": tuple(listed["words"])})
+    tokenizer = Tokenizer(settings["dictionary"], settings["text_rules"])
+    limits: Any = {
+        n: tuple(x) if isinstance(x, list) else x for n, x in settings["abstention"].items()
+    }
     return Model(
         Labels(settings["labels"], settings["train_counts"]),
-        Preprocessor(Tokenizer(settings["dictionary"]), settings["max_tokens"], impermissible),
+        Preprocessor(tokenizer, settings["max_tokens"], impermissible),
         {name: TERMS[name].restore(x, arrays["terms"].get(name, {})) for name, x in terms.items()},
-        Calibration(**settings["calibration"]),
+        settings["scales"],
+        Abstention(**limits),
         columns=columns and Columns(tuple(columns["texts"]), columns["label"]),
         cases=Cases(documents["cases"], **arrays["cases"]) if "cases" in documents else None,
         highlight=settings["highlight"],

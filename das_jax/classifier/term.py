@@ -42,6 +42,13 @@ class Gradients(NamedTuple):
     integrated: np.ndarray  # [tokens]
 
 
+class Familiarity(NamedTuple):
+    """How much each text is like the training texts. Both are [texts], from 0 to 1."""
+
+    known: np.ndarray  # The share of the text that the term has seen before.
+    resemblance: np.ndarray  # To the texts of one label.
+
+
 class Term(abc.ABC):
     """One part of the score. Subclass it, and name the subclass in `terms.TERMS`.
 
@@ -89,6 +96,10 @@ class Term(abc.ABC):
     def knows(self, texts: Tokenized) -> np.ndarray:
         """Whether the term knows a word of each text. A text that no term knows abstains."""
         return np.zeros(len(texts), bool)
+
+    def familiarity(self, texts: Tokenized, label: np.ndarray) -> Familiarity | None:
+        """Compares each text with the training texts of its `label`, if the term can."""
+        return None
 
     def gradients(self, texts: Tokenized, contrast: Contrast) -> Gradients:
         """Computes gradient attributions. For a linear term they equal its evidence."""

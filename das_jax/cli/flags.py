@@ -31,6 +31,15 @@ FLAGS = {
         "NAMES", "The text's columns, if not 'text'; they are joined.", "data.text_columns"
     ),
     "label_column": Flag("NAME", "The label's column, if not 'label'.", "data.label_column"),
+    "group_column": Flag(
+        "NAME",
+        "Rows with one value here, such as a patient's, stay in one split.",
+        "data.group_column",
+    ),
+    "split_column": Flag("NAME", "The column that says train, valid or test.", "data.split_column"),
+    "time_column": Flag(
+        "NAME", "Dates or numbers; the latest rows are the test.", "data.time_column"
+    ),
     "encoding": Flag("NAME", "The file's encoding, if it is detected wrongly.", "data.encoding"),
     "keywords": Flag("FILE", "An edited list from `das-jax keywords`.", "keywords.file"),
     "dictionary": Flag("FILE", "A jieba user dictionary.", "text.dictionary"),
@@ -55,18 +64,30 @@ FLAGS = {
     "host": Flag("ADDRESS", "The address to listen on; 127.0.0.1 by default."),
 }
 _LEAST = {"top_k": 1, "rows": 1, "port": 0, "processes": 1, "process_id": 0}  # The whole numbers.
+_SPLIT = ("group_column", "split_column", "time_column")
 _FILE = ("text_column", "label_column", "encoding")
 COMMANDS = {
     "train": Command(
         "Train a model, and write it with its metrics and a report (the default command).",
         (),
         (
-            *("data", "workdir", "config", *_FILE, "keywords", "dictionary", "keep_examples"),
+            *(
+                "data",
+                "workdir",
+                "config",
+                *_FILE,
+                *_SPLIT,
+                "keywords",
+                "dictionary",
+                "keep_examples",
+            ),
             *("forbid", "store", "coordinator", "processes", "process_id"),
         ),
     ),
     "evaluate": Command(
-        "Score a model on labelled texts (.json).", ("model", "data"), ("out", *_FILE)
+        "Score a model on labelled texts (.json).",
+        ("model", "data"),
+        ("out", *_FILE, "group_column"),
     ),
     "predict": Command(
         "Add a label to each row (.jsonl, .csv, .xlsx).",
@@ -86,7 +107,7 @@ COMMANDS = {
     "keywords": Command(
         "Write keywords for an expert to edit (.csv, .xlsx).",
         ("out",),
-        ("data", "config", *_FILE, "dictionary"),
+        ("data", "config", *_FILE, *_SPLIT, "dictionary"),
     ),
     "serve": Command(
         "Answer over HTTP, with a page to paste a text into.", ("model",), ("port", "host")

@@ -1,5 +1,6 @@
 """`das-jax train`: from a config to a finished run folder."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ from das_jax.audit.faithfulness import with_best_highlight
 from das_jax.classifier import evaluation
 from das_jax.classifier.fit import Fitted, assist, fit
 from das_jax.classifier.prepare import Prepared, prepare
-from das_jax.config.fields import SEQUENCE_SOURCES
+from das_jax.classifier.run_scores import on_seen_rows, score_run
+from das_jax.config.data_fields import SEQUENCE_SOURCES
 from das_jax.data import checks
 from das_jax.data.corpus import Corpus, load_corpus
 from das_jax.inference import folder
@@ -71,41 +73,32 @@ def _lead(
     statistics, findings = _look_at(corpus, prepared, test)
     _say_data(corpus, statistics, findings, say)
     listed = [finding._asdict() for finding in findings]
-    data = {**statistics, "generated": corpus.generated, "findings": listed}
+    data = {**statistics, "generated": corpus.generated, "notes": corpus.notes, "findings": listed}
     files.write_json(path / "data.json", data, run_folder.PRIVATE)
 
     fitted = fit(corpus, prepared, path, hosts)
-    model, audited = with_best_highlight(fitted.model, corpus.valid)
+    model, audited = with_best_highlight(fitted.model, fitted.held_out)
     fitted = fitted._replace(model=model)
-    answers, scores = _scored(corpus, fitted, test)
+    scored = score_run(corpus, fitted, test)
+    scores = {split: each.scores for split, each in scored.items()}
     if with_all_words := _with_all_words(corpus, prepared, path, store, hosts):
         say("Training once more with the removed words, to measure what removing them costs.")
-        for split, found in _scored(corpus, fit(corpus, *with_all_words, hosts))[1].items():
+        for split, found in score_run(corpus, fit(corpus, *with_all_words, hosts)).items():
             names = "accuracy", "macro_f1", "tail_f1"
-            scores[split]["with_removed_words"] = {name: found[name] for name in names}
+            scores[split]["with_removed_words"] = {name: found.scores[name] for name in names}
     config = prepared.config
-    report = run_report(corpus, config, fitted, answers, scores, statistics, findings, audited)
+    report = run_report(corpus, config, fitted, scored, statistics, findings, audited)
     folder.save(model, path / "model")
     run_folder.finish(path, fitted.history, report, {"valid": None, "test": None} | scores)
     _say_result(corpus, config, fitted, scores, path, say)
-
-
-def _scored(
-    corpus: Corpus, fitted: Fitted, test: Tokenized | None = None
-) -> tuple[dict[str, Any], Scores]:
-    """The answers and the scores of the held-out splits that have rows."""
-    answers = {"valid": fitted.valid} if fitted.valid else {}
-    if corpus.test:
-        answers["test"] = evaluation.judge(fitted.model, corpus.test, test)
-    scores = {n: evaluation.evaluate(fitted.model, corpus.splits[n], a) for n, a in answers.items()}
-    return answers, scores
 
 
 def _with_all_words(
     corpus: Corpus, prepared: Prepared, path: Path, store: Store, hosts: Hosts
 ) -> tuple[Prepared, Path] | None:
     """If words are removed: the same run with none removed, and a folder for its checkpoints."""
-    if not (prepared.preprocessor.impermissible.removed and (corpus.valid or corpus.test)):
+    scorable = corpus.valid or corpus.test or corpus.folds is not None
+    if not (prepared.preprocessor.impermissible.removed and scorable):
         return None
     seeing = configs.load(
         prepared.config, {"deception": {"remove": False, "words": "", "weight": 0}}
@@ -142,6 +135,8 @@ def _say_data(
     )
     if columns := corpus.columns:
         say(f"  Text: {' + '.join(columns.texts)}. Label: {columns.label}.")
+    for note in corpus.notes:
+        say(f"  {note}")
     for finding in findings:
         say(f"  {finding.message}: {finding.count:,}. First: {finding.details[0][:160]}")
 
@@ -151,23 +146,27 @@ def _say_result(
 ) -> None:
     model = fitted.model
     for split, found in scores.items():
-        say(f"{split}{' (generated data)' * corpus.generated}: {evaluation.summary(found)}")
+        if split == "valid" and found is scores.get("test"):
+            continue
+        how = " (cross-fitted)" * bool(found.get("folds")) + " (generated data)" * corpus.generated
+        say(f"{split}{how}: {evaluation.summary(found)}")
+        for line in filter(None, (on_seen_rows(found), found["drift"])):
+            say(f"  {line}")
         if other := found.get("with_removed_words"):
             accuracy, f1 = (100 * (other[name] - found[name]) for name in ("accuracy", "macro_f1"))
             say(f"  Removing the words cost {accuracy:.1f} of accuracy and {f1:.1f} of macro-F1.")
     if fell_short(fitted.history, config.optim.keep):
         say("No epoch came within 2 points of the reference's accuracy; the most accurate is kept.")
-    say(model.calibration.note)
+    say(model.abstention.note)
     if model.cases:
         say(f"{path / 'model'} holds the training texts, as you asked. Keep the whole run private.")
     else:
-        listed = " but your list of impermissible ones" * bool(
-            model.preprocessor.impermissible.words
-        )
+        own = model.preprocessor
+        lists = " but your own lists" * bool(own.impermissible.words or own.tokenizer.dictionary)
+        private = ", and only you can read it" * (os.name == "posix")
         say(
-            f"To share the model, copy {path / 'model'}: it holds no passage, and no readable word "
-            f"that fewer than {config.text.min_documents} texts have{listed}. The rest of {path} "
-            "quotes your data, and only you can read it."
+            f"To share the model, copy {path / 'model'}: it holds the labels' names, and no "
+            f"readable word of your texts{lists}. The rest of {path} quotes your data{private}."
         )
     say(f"Report: {(path / 'report.html').resolve()}")
 

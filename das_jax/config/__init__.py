@@ -10,8 +10,10 @@ from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict, FrozenConfigDict, config_dict
 
+from das_jax.config.data_fields import SEQUENCE_SOURCES
 from das_jax.config.encoders import ENCODER_DEFAULTS
-from das_jax.config.fields import FIELDS, SEQUENCE_SOURCES, Field
+from das_jax.config.field import Field
+from das_jax.config.fields import FIELDS
 from das_jax.support.errors import UserError, did_you_mean
 
 _READING_NAMES = ("printed", "released", "tuned")
@@ -191,11 +193,16 @@ def _run_file(name: str) -> ConfigDict:
     if not path.is_file():
         known = presets()
         # configs/legal.py names the preset too, where the package is installed without a checkout.
-        if path.stem not in known or path.parent not in (Path(), Path("configs")):
+        if path.stem not in known or path not in (
+            Path(path.stem),
+            Path("configs", f"{path.stem}.py"),
+        ):
             raise UserError(
                 f"There is no config file {name!r}. Give a .py file, or one of {', '.join(known)}."
             )
         path = known[path.stem]
+    if path.suffix != ".py":
+        raise UserError(f"{path} is no Python file. Give a .py file like those in configs/.")
     try:
         return ConfigDict(runpy.run_path(str(path))["get_config"]())
     except Exception as error:  # The file is the user's own code, and may raise anything.

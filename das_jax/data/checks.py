@@ -44,26 +44,26 @@ def statistics(corpus: Corpus, token_count: int) -> dict[str, float]:
 def findings(corpus: Corpus) -> list[Finding]:
     """Finds dropped rows, duplicates, conflicts, overlap between splits, and rare labels."""
     everything = corpus.train + corpus.valid + corpus.test
-    rows, bounds = copies(everything.keys)
-    homes = np.repeat(np.arange(3, dtype=np.int8), list(map(len, corpus.splits.values())))
+    keys, homes = everything.keys, np.repeat(range(3), list(map(len, corpus.splits.values())))
 
-    def varied(values: np.ndarray) -> np.ndarray:
+    def differing(together: np.ndarray, values: np.ndarray) -> list[str]:
+        """Lists the rows of each set that is `together` and has several `values`."""
+        rows, bounds = copies(together)
         least, most = (x.reduceat(values[rows], bounds[:-1]) for x in (np.minimum, np.maximum))
-        return least < most
+        sets = (
+            everything[rows[bounds[at] : bounds[at + 1]]] for at in np.flatnonzero(least < most)
+        )
+        return [" = ".join(f"{e.place} ({e.label})" for e in each) for each in sets]
 
-    def places(texts: np.ndarray) -> list[str]:
-        groups = (everything[rows[bounds[at] : bounds[at + 1]]] for at in np.flatnonzero(texts))
-        return [" = ".join(f"{e.place} ({e.label})" for e in group) for group in groups]
-
-    repeated, conflicts, overlaps = np.diff(bounds) > 1, varied(everything.codes), varied(homes)
     counts = corpus.train.counts()
     rare = [f"{label} ({n})" for label, n in counts.most_common()[::-1] if n < RARE_BELOW]
     unseen = {str(label) for label in everything.counts() if label not in counts}
     found = [
         *(("dropped", f"rows dropped ({why})", rows) for why, rows in corpus.dropped.items()),
-        ("duplicates", "texts that stand more than once", places(repeated)),
-        ("conflicts", "texts that stand under two labels", places(conflicts)),
-        ("overlap", "test texts that are also in train or valid", places(overlaps)),
+        ("duplicates", "texts that stand more than once", differing(keys, np.arange(len(keys)))),
+        ("near_copies", "texts with near copies", differing(everything.copies, keys)),
+        ("conflicts", "texts that stand under two labels", differing(keys, everything.codes)),
+        ("overlap", "test texts that are also in train or valid", differing(keys, homes == 2)),
         ("rare_labels", f"labels with fewer than {RARE_BELOW} training rows", rare),
         ("unseen_labels", "labels with no training row, scored as errors", sorted(unseen)),
     ]

@@ -1,40 +1,32 @@
-"""A config's data as train, valid and test examples."""
+"""A config's data as train, valid and test examples, with related rows kept together."""
 
 import dataclasses
 import functools
 import hashlib
-import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from das_jax.config.fields import SEQUENCE_SOURCES
-from das_jax.data import demo, layout, masks, published, splits, spool, tables
-from das_jax.data.columns import Columns, find_columns
-from das_jax.data.examples import (
-    Dropped,
-    Example,
-    Examples,
-    Label,
-    read_examples,
-    respelled,
-    sorted_labels,
-)
-from das_jax.data.rows import Hints, Row
-from das_jax.support import files, limits, parallel
+from das_jax import config as configs
+from das_jax.data import grouping, loading, splits
+from das_jax.data.columns import Columns
+from das_jax.data.examples import Dropped, Example, Examples, Label, sorted_labels
+from das_jax.data.loading import Loaded, Splits
+from das_jax.data.side_columns import SPLITS
+from das_jax.support import limits
 from das_jax.support.errors import UserError, listing
-from das_jax.support.store import TEMPORARY, Entry, Store
+from das_jax.support.store import TEMPORARY, Store
 
 _HELD_OUT_SHARE = 0.1
-
-Splits = dict[str, Examples]
+_FOLDS = 5
+_FEW_TEXTS, _FEW_VALID, _FEW_GROUPS = 4000, 300, 50  # Fewer are cross-fitted,
+_CROSS_FITTED_CHARACTERS = 2_000_000  # unless that would take too long.
 
 
 @dataclasses.dataclass(frozen=True)
 class Corpus:
-    """The three splits of a data set, and how they were read."""
+    """The three splits of a data set, and how they were made."""
 
     name: str
     train: Examples
@@ -44,6 +36,10 @@ class Corpus:
     columns: Columns | None = None
     generated: bool = False
     valid_is_from_train: bool = False
+    is_one_file: bool = False  # No split was given, so the test split was made here too.
+    # Each training row's fold, if they are cross-fitted.
+    folds: np.ndarray | None = dataclasses.field(default=None, compare=False)
+    notes: tuple[str, ...] = ()  # How the data was read and split, as lines for the user.
 
     @property
     def splits(self) -> Splits:
@@ -64,112 +60,107 @@ class Corpus:
                 quoted = repr(text) if mask is None else f"MaskedText({text!r}, {mask})"
                 fields = f"text={quoted}, label={label!r}, place='', rationale={rationale}"
                 digest.update(f"('{name}', Example({fields}))".encode())
+            if "weights" in examples.known:
+                digest.update(examples.weights.tobytes())
         return digest.hexdigest()
 
-
-def hints_of(config: ConfigDict) -> Hints:
-    """Collects what the user said about how to read the files."""
-    return Hints(tuple(config.data.text_columns), config.data.label_column, config.data.encoding)
+    def is_unseen(self, split: str) -> np.ndarray:
+        """Marks the rows of `valid` or `test` whose group has no row in an earlier split."""
+        earlier = [self.train, self.valid][: SPLITS.index(split)]
+        return ~np.isin(self.splits[split].groups, np.concatenate([x.groups for x in earlier]))
 
 
 def load_corpus(config: ConfigDict, store: Store = TEMPORARY) -> Corpus:
     """Reads and splits the data that the config names."""
-    data = config.data
-    min_count = data.min_label_count or 1
-    if data.source in SEQUENCE_SOURCES:
-        raise UserError(f"{data.source} is a sequence task, which only `das-jax train` takes.")
-    if data.path:
-        name = data.path
-        paths = layout.split_paths(files.existing(name), data.source)
-    elif data.source == "demo":
-        corpus = make_corpus("generated demo corpus", {"all": demo.generate()}, config.seed)
-        return dataclasses.replace(corpus, generated=True)
-    elif data.source in published.SOURCES:
-        name = published.SOURCES[data.source].title
-        found = [path for path in published.download(data.source) if path.suffix != ".block"]
-        paths = layout.named_splits(found) or {"all": found}
-        min_count = data.min_label_count or published.SOURCES[data.source].min_label_count
-    else:
-        raise UserError("There is no data to train on. Add --data=FILE_OR_FOLDER.")
-    if data.source == "occupation" and len(paths.get("all", ())) > 1:
-        name += " (its dev and test rows, split anew)"
-
-    entry = _read(name, paths, config, store)
-    everything, dropped = respelled(spool.opened(entry)), entry["dropped"]
-    edges = itertools.pairwise(np.cumsum([0, *entry["sizes"]]))
-    parts = {part: everything[slice(*edge)] for part, edge in zip(paths, edges, strict=True)}
-    parts = _without_small_labels(parts, min_count, dropped)
-    columns = Columns(tuple(entry["text_columns"]), entry["label_column"])
-    return dataclasses.replace(make_corpus(name, parts, config.seed, dropped), columns=columns)
+    return split_loaded(loading.load(config, store), config, store)
 
 
-def make_corpus(
-    name: str, given: Mapping[str, Sequence[Example]], seed: int, dropped: Dropped | None = None
-) -> Corpus:
-    """Splits `all` 80/10/10, or holds a `valid` split out of a `train` that came without one."""
-    dropped = {} if dropped is None else dropped
-    train = Examples.of(given["all" if "all" in given else "train"])
-    _check_labels(name, train, dropped)
-    if "all" in given:
-        shares = dict.fromkeys(("valid", "test"), _HELD_OUT_SHARE)
-        train, valid, test = splits.split(train, shares, seed).values()
-        return Corpus(name, train, valid, test, dropped, valid_is_from_train=True)
-    valid, test = (Examples.of(given.get(part, [])) for part in ("valid", "test"))
-    # Such rows would make early stopping and calibration trust what was only memorised.
+def make_corpus(name: str, given: Mapping[str, Sequence[Example]], seed: int) -> Corpus:
+    """Makes a corpus of examples in memory, holding out what is missing of `valid` and `test`."""
+    parts = {part: Examples.of(examples) for part, examples in given.items()}
+    return split_loaded(Loaded(name, parts, {}, {}), configs.load({"seed": seed, "data.folds": 0}))
+
+
+def split_loaded(loaded: Loaded, config: ConfigDict, store: Store = TEMPORARY) -> Corpus:
+    """Uses the given splits, and makes the others: by time, by label, or as folds to cross-fit."""
+    side, dropped, notes = loaded.side, dict(loaded.dropped), [*loaded.notes]
+    parts = _by_split_column(loaded, notes)
+    parts, more = grouping.grouped(parts, side.get("group"), config.data.near_copies, store)
+    notes += more
+    train = parts["all" if "all" in parts else "train"]
+    _check_labels(loaded.name, train, dropped)
+    valid, test = (parts.get(name, train[:0]) for name in ("valid", "test"))
+    # Such rows would make early stopping trust what was only memorised.
     if (trained := np.isin(valid.keys, train.keys)).any():
         dropped["valid text that is also in train"], valid = valid[trained].places, valid[~trained]
-    if carved := not valid:
-        train, valid = splits.split(train, {"valid": _HELD_OUT_SHARE}, seed).values()
-    return Corpus(name, train, valid, test, dropped, valid_is_from_train=carved)
+    times = side["time"][train.rows] if "time" in side else None
+    if times is None and 2 * np.isin(valid.groups, train.groups).sum() > len(valid):
+        notes.append("Most valid rows have a copy or their group in train, so they are trained on.")
+        train, valid = train + valid, valid[:0]
+    if "group_column" in side:
+        undo = "" if config.data.group_column else " To mix them, add --group_column=none."
+        notes.append(
+            f"Rows that share a {side['group_column']!r} are kept apart, so the scores are for new "
+            f"values of it.{undo}"
+        )
+
+    missing = [name for name, own in (("valid", valid), ("test", "all" not in parts)) if not own]
+    made, folds = {"train": train}, None
+    if times is not None and missing:
+        made = _by_time(train, missing, times, side["time_column"])
+        notes.append(f"The latest rows by {side['time_column']!r} are held out.")
+    elif times is None and (count := _folds(config, train, valid)):
+        folds = splits.folds(train, count, config.seed)
+        notes.append(
+            f"Each of the {len(train):,} training rows is scored by one of {count} models that "
+            "never saw it. The final model trains on all of them."
+        )
+    elif missing:
+        # A group may be far larger than a label's share, and must be able to wait for its turn.
+        carry = len(train) if "group" in side else 1
+        made = splits.split(train, dict.fromkeys(missing, _HELD_OUT_SHARE), config.seed, carry)
+    own = made["train"], made.get("valid", valid), made.get("test", test)
+    corpus = Corpus(loaded.name, *own, dropped, loaded.columns, loaded.generated, "valid" in made)
+    return dataclasses.replace(corpus, is_one_file="all" in parts, folds=folds, notes=tuple(notes))
 
 
-def _read(name: str, paths: layout.Layout, config: ConfigDict, store: Store) -> Entry:
-    """The examples of all parts end to end, each part's size, the columns and the dropped rows."""
-    every = [path for group in paths.values() for path in group]
-    layout.check_size(name, every, limits.TRAINING_BYTES)
-    hints, column, blocks = hints_of(config), config.deception.column, not config.deception.words
-    lenient, rationales = config.data.source in published.SOURCES, config.keywords.use_rationales
-    sizes, dropped, columns = dict.fromkeys(paths, 0), Dropped(), list[Columns]()
-
-    def examples() -> Iterator[Example]:
-        for part, group in paths.items():
-            for path in group:
-                table = tables.open_table(path, hints)
-                columns.append(find_columns(table, True, trained=next(iter(columns), None)))
-                rows = masks.masked_rows(table, columns[-1], column, blocks)
-                # Nobody can be asked to mend a published file, so its broken rows are only counted.
-                rows = _sound(rows, dropped) if lenient else rows
-                for example in read_examples(rows, columns[-1], dropped, rationales):
-                    sizes[part] += 1
-                    yield example
-
-    def make() -> Iterator[Entry]:
-        yield from spool.written(parallel.shown(examples(), "Reading", "rows"))
-        yield {"text_columns": columns[0].texts, "label_column": columns[0].label}
-        yield {"sizes": list(sizes.values()), "dropped": dropped}
-
-    sources = layout.files_in([*every, *filter(Path.is_file, map(masks.block_file, every))])
-    contents = {str(path): files.digest(path) for path in sources}
-    settings = paths, hints, column, blocks, lenient, rationales
-    return store.under(contents, settings).entry("examples", make)
-
-
-def _sound(rows: Iterable[Row], dropped: Dropped) -> Iterable[Row]:
-    for row in rows:
-        if row.fault:
-            dropped.setdefault(row.fault, []).append(row.place)
-        else:
-            yield row
-
-
-def _without_small_labels(parts: Splits, min_count: int, dropped: Dropped) -> Splits:
-    if min_count == 1:
+def _by_split_column(loaded: Loaded, notes: list[str]) -> Splits:
+    side, parts = loaded.side, loaded.parts
+    if "split" not in side:
         return parts
-    counts = parts["all" if "all" in parts else "train"].counts()
-    small = {name: part.by_label(counts.__getitem__) < min_count for name, part in parts.items()}
-    if places := [place for name, part in parts.items() for place in part[small[name]].places]:
-        dropped[f"label with fewer than {min_count} rows"] = places
-    return {name: part[~small[name]] for name, part in parts.items()}
+    if "all" not in parts:
+        raise UserError(f"{loaded.name} has a file for each split. Leave --split_column out.")
+    notes.append(f"The column {side['split_column']!r} gives each row's split.")
+    own = side["split"][parts["all"].rows]
+    return {name: parts["all"][own == number] for number, name in enumerate(SPLITS)}
+
+
+def _by_time(examples: Examples, names: list[str], times: np.ndarray, column: str) -> Splits:
+    # Folds would train on the future, so few rows give up a larger share instead.
+    share = _HELD_OUT_SHARE * (2 if len(examples) < _FEW_TEXTS else 1)
+    made = splits.by_time(examples, times, dict.fromkeys(names, share))
+    if len(made["train"].counts()) < 2 or not all(made.values()):
+        raise UserError(
+            f"{column!r} has too few different times to hold out the latest rows and "
+            "train on two labels. Give finer times, or leave --time_column out."
+        )
+    return made
+
+
+def _folds(config: ConfigDict, train: Examples, valid: Examples) -> int:
+    """How many folds to cross-fit; 0 holds rows out instead."""
+    groups = len(np.unique(train.groups))
+    if config.data.folds is not None:
+        return min(config.data.folds, groups) * (min(config.data.folds, groups) > 1)
+    # The papers' recipes choose an epoch on validation rows, and BERT is too slow to train 6 times.
+    stops_early = config.optim.keep == "low_mass" or configs.hiding(config)
+    if stops_early or config.deception.reference or config.reading != "tuned":
+        return 0
+    if config.model.encoder == "bert" or len(valid) >= _FEW_VALID or len(train) < 4 * _FOLDS:
+        return 0
+    few = len(np.unique(train.copies)) < _FEW_TEXTS
+    few = few and sum(map(len, train.texts)) < _CROSS_FITTED_CHARACTERS
+    return min(_FOLDS, groups) if groups > 1 and (few or groups < _FEW_GROUPS) else 0
 
 
 def _check_labels(name: str, examples: Examples, dropped: Dropped) -> None:

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -52,6 +52,9 @@ class Examples(Sequence[Example]):
     masked: np.ndarray  # Whether each text brings impermissible passages along.
     codes: np.ndarray  # Into `names`.
     names: list[Label]
+    known: Mapping[str, np.ndarray] = dataclasses.field(
+        default_factory=dict
+    )  # By row; see `having`.
 
     @classmethod
     def of(cls, examples: Sequence[Example]) -> "Examples":
@@ -73,7 +76,8 @@ class Examples(Sequence[Example]):
         """A slice, or an array of places or of truth values, gives `Examples`."""
         if isinstance(at, slice | np.ndarray):
             rows, masked, codes = self.rows[at], self.masked[at], self.codes[at]
-            return dataclasses.replace(self, rows=rows, masked=masked, codes=codes)
+            known = {name: values[at] for name, values in self.known.items()}
+            return dataclasses.replace(self, rows=rows, masked=masked, codes=codes, known=known)
         return self._example(int(self.rows[at]), self.codes[at])
 
     def __iter__(self) -> Iterator[Example]:
@@ -89,6 +93,10 @@ class Examples(Sequence[Example]):
             np.concatenate([self.masked, other.masked]),
             np.concatenate([self.codes, other.codes + len(self.names)]),
             self.names + other.names,
+            {
+                x: np.append(getattr(self, x), getattr(other, x))
+                for x in {*self.known, *other.known}
+            },
         ).renamed(lambda label: label)
 
     def __eq__(self, other: object) -> bool:
@@ -98,6 +106,25 @@ class Examples(Sequence[Example]):
     def keys(self) -> np.ndarray:
         """A hash of each text, equal for exact copies."""
         return self.keys_by_row()[self.rows]
+
+    @property
+    def copies(self) -> np.ndarray:
+        """A number for each text, equal for its exact copies and any known near copies."""
+        return self.known.get("copies", self.keys)
+
+    @property
+    def groups(self) -> np.ndarray:
+        """A number that is equal for rows that belong in one split: copies, or one patient's."""
+        return self.known.get("groups", self.copies)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """How much each row counts in training."""
+        return self.known.get("weights", np.ones(len(self), np.float32))
+
+    def having(self, **known: np.ndarray) -> "Examples":
+        """Sets `copies`, `groups` or `weights`."""
+        return dataclasses.replace(self, known={**self.known, **known})
 
     @property
     def texts(self) -> Sequence[str]:
@@ -130,9 +157,11 @@ class Examples(Sequence[Example]):
 
     def distinct(self) -> np.ndarray:
         """Marks one row of each text, so that copies cannot make its words look common."""
-        chosen = np.zeros(len(self), bool)
-        chosen[::-1][np.unique(self.keys[::-1], return_index=True)[1]] = True
-        return chosen
+        return _one_of_each(self.keys)
+
+    def once(self) -> np.ndarray:
+        """Marks one row of each cluster of `copies`, so that it counts once in a score."""
+        return _one_of_each(self.copies)
 
     def _example(self, row: int, code: int) -> Example:
         text, *rest = self.read(row)
@@ -152,6 +181,12 @@ class _Texts(Sequence[str]):
 
     def __iter__(self) -> Iterator[str]:
         return (self._examples.read(row)[0] for row in _numbers(self._examples.rows))
+
+
+def _one_of_each(keys: np.ndarray) -> np.ndarray:
+    chosen = np.zeros(len(keys), bool)
+    chosen[::-1][np.unique(keys[::-1], return_index=True)[1]] = True
+    return chosen
 
 
 def _numbers(array: np.ndarray, block: int = 4096) -> Iterator[int]:
@@ -184,7 +219,11 @@ def with_masks(texts: Sequence[str], masks: Sequence[Any] | None) -> Sequence[Te
 
 
 def read_examples(
-    rows: Iterable[Row], columns: Columns, dropped: Dropped, with_rationales: bool = False
+    rows: Iterable[Row],
+    columns: Columns,
+    dropped: Dropped,
+    with_rationales: bool = False,
+    on_kept: Callable[[Row], None] = lambda row: None,
 ) -> Iterator[Example]:
     """Converts rows to examples, and records in `dropped` each row that is left out."""
     for row in rows:
@@ -195,6 +234,7 @@ def read_examples(
             dropped.setdefault("no text", []).append(row.place)
         else:
             spans = spans_in(row, "rationale", len(text)) if with_rationales else ()
+            on_kept(row)
             yield Example(text, _as_label(labels[0]), row.place, spans, row.mask)
 
 

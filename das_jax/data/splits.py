@@ -1,4 +1,4 @@
-"""Seeded splits by label that keep equal texts together."""
+"""Splits that keep each group of rows on one side: by label, by time, or into folds."""
 
 import collections
 from collections.abc import Mapping
@@ -14,13 +14,15 @@ def copies(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.argsort(first[text], kind="stable"), np.append(0, np.cumsum(sizes[first.argsort()]))
 
 
-def split(examples: Examples, shares: Mapping[str, float], seed: int) -> dict[str, Examples]:
+def split(
+    examples: Examples, shares: Mapping[str, float], seed: int, carry: float = 1
+) -> dict[str, Examples]:
     """Gives each named split its share of every label; the rest is `train`.
 
-    Every label keeps an example in `train`. What rounding withholds from one label is carried to
-    the next, so that rare labels are held out in proportion too.
+    Every label keeps an example in `train`. What rounding withholds from one label, up to `carry`
+    rows, goes to the next, so that rare labels are held out in proportion too.
     """
-    (rows, bounds), codes = copies(examples.keys), examples.codes
+    (rows, bounds), codes = copies(examples.groups), examples.codes
     owners, sizes = codes[rows[bounds[:-1]]], np.diff(bounds)
     rng, names = np.random.default_rng(seed), ["train", *shares]
     home, in_train = np.zeros(len(examples), np.int8), np.bincount(codes).tolist()
@@ -28,7 +30,7 @@ def split(examples: Examples, shares: Mapping[str, float], seed: int) -> dict[st
     for label in sorted_labels(examples.names[code] for code in np.unique(owners)):
         texts = np.flatnonzero(owners == examples.names.index(label))
         for name, share in shares.items():
-            owed[name] = min(owed[name], 1.0) + share * int(sizes[texts].sum())
+            owed[name] = min(owed[name], carry) + share * int(sizes[texts].sum())
         for text in texts[rng.permutation(len(texts))]:
             name = max(owed, key=owed.__getitem__)
             if owed[name] < 1 / 2:
@@ -41,3 +43,33 @@ def split(examples: Examples, shares: Mapping[str, float], seed: int) -> dict[st
                 for code, count in taken.items():
                     in_train[code] -= count
     return {name: examples[home == number] for number, name in enumerate(names)}
+
+
+def by_time(
+    examples: Examples, times: np.ndarray, shares: Mapping[str, float]
+) -> dict[str, Examples]:
+    """Gives the named splits, in order, their shares of the latest rows; the rest is `train`.
+
+    A group goes where its earliest row does, and rows of one time stay together.
+    """
+    group = np.unique(examples.groups, return_inverse=True)[1]
+    earliest = np.full(len(examples), np.inf)
+    np.minimum.at(earliest, group, times)
+    distinct, own, sizes = np.unique(earliest[group], return_inverse=True, return_counts=True)
+    before, home, end = np.cumsum(sizes) - sizes, np.zeros(len(distinct), int), len(distinct)
+    for number, share in reversed(list(enumerate(shares.values(), 1))):
+        wanted = sizes[:end].sum() - share * len(examples)
+        start = min(int(np.abs(before - wanted).argmin()), max(end - 1, 0))
+        home[start:end], end = number, start
+    return {name: examples[home[own] == number] for number, name in enumerate(["train", *shares])}
+
+
+def folds(examples: Examples, count: int, seed: int) -> np.ndarray:
+    """Gives each row a fold. The groups are dealt label by label, each to the smallest fold."""
+    _, first, group, sizes = np.unique(examples.groups, True, True, True)
+    shuffled = np.argsort(first)[np.random.default_rng(seed).permutation(len(first))]
+    filled, homes = np.zeros(count, int), np.zeros(len(first), int)
+    for number in shuffled[np.argsort(examples.codes[first[shuffled]], kind="stable")]:
+        homes[number] = filled.argmin()
+        filled[homes[number]] += sizes[number]
+    return homes[group]

@@ -17,8 +17,8 @@ _DECODER = msgspec.msgpack.Decoder(tuple[bytes, bytes, Spans, Spans | None])
 _LENIENT = "surrogatepass"
 
 
-def written(examples: Iterable[Example], keyed: bool = True) -> Iterator[Entry]:
-    """Encodes examples as the parts of a store entry. Splitting needs them `keyed` by text hash."""
+def written(examples: Iterable[Example]) -> Iterator[Entry]:
+    """Encodes examples as the parts of a store entry."""
     # With its spelling, as 1 equals 1.0.
     codes: dict[tuple[str, Label], int] = collections.defaultdict(itertools.count().__next__)
     waiting: collections.deque[Entry] = collections.deque()
@@ -33,9 +33,9 @@ def written(examples: Iterable[Example], keyed: bool = True) -> Iterator[Entry]:
             part["codes"] = np.array([codes[str(e.label), e.label] for e in run], np.int32)
             part["masked"] = np.array([e.mask is not None for e in run], bool)
             waiting.append(part)
-            yield [example.text for example in run if keyed]
+            yield [example.text for example in run]
 
-    for keys in parallel.in_processes(text_keys, texts()) if keyed else map(text_keys, texts()):
+    for keys in parallel.in_processes(text_keys, texts()):
         yield waiting.popleft() | {"keys": keys}
     yield {"names": [label for _, label in codes]}
 

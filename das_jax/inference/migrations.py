@@ -3,7 +3,10 @@
 import json
 from typing import Any
 
+import numpy as np
+
 from das_jax.classifier.storage import Stored
+from das_jax.text.vocabulary import piece_hash
 
 
 def to_current(version: int, documents: dict[str, Any], arrays: dict[str, Any]) -> Stored:
@@ -24,12 +27,15 @@ def _name_the_terms(documents: dict[str, Any], arrays: dict[str, Any]) -> None:
     network = {
         "config": old["model"],
         "labels": len(old["labels"]),
-        "vocabulary": {"pieces": documents["pieces"], "subwords": old["subwords"]},
+        "subwords": old["subwords"],
         "word_pieces": json.dumps(documents["tokenizer"]) if "tokenizer" in documents else None,
     }
     terms = documents["terms"] = {"network": network} | dict.fromkeys(arrays.keys() & {"ngrams"})
-    arrays["terms"] = {"network": arrays["params"], "ngrams": arrays.get("ngrams")}
-    old["calibration"]["scales"] = dict(zip(terms, old["calibration"]["scales"], strict=True))
+    hashes = np.array(list(map(piece_hash, documents["pieces"])), np.uint64)
+    arrays["terms"] = {"network": {"params": arrays["params"], "vocabulary": hashes}}
+    arrays["terms"]["ngrams"], old["text_rules"] = arrays.get("ngrams"), 1
+    old["scales"] = dict(zip(terms, old["calibration"].pop("scales"), strict=True))
+    old["abstention"] = old["calibration"]
     own, model = old["impermissible"], old["model"]
     restricted = model["encoder"] == "bert" and model["restricted"]
     own["needs_masks"] = bool(own.pop("blocks") or own["column"]) and (own["removed"] or restricted)

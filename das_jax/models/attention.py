@@ -35,9 +35,12 @@ def of_label(values: jax.Array, labels: jax.Array) -> jax.Array:
     return jnp.take_along_axis(values, labels[:, None, None], axis=2)
 
 
-def debiased(weights: jax.Array, temperature: float) -> jax.Array:
-    """Lines 8 and 10: weights [B, T, M] less their mean over labels, divided by `temperature`."""
-    return (weights - weights.mean(axis=-1, keepdims=True)) / temperature
+def debiased(weights: jax.Array, temperature: float, mean: jax.Array | None = None) -> jax.Array:
+    """Lines 8 and 10: weights [B, T, M] less their mean over labels, divided by `temperature`.
+
+    `mean` [B, T, 1] is given when `weights` has only some of the labels.
+    """
+    return (weights - (weights.mean(-1, keepdims=True) if mean is None else mean)) / temperature
 
 
 class Pooling(nn.Module):
@@ -110,12 +113,14 @@ class DAS(Pooling):
     """De-biased attention supervision (Algorithm 1). The head does lines 12 to 15."""
 
     @nn.compact
-    def __call__(self, states: jax.Array, mask: jax.Array) -> Attention:
+    def __call__(
+        self, states: jax.Array, mask: jax.Array, mean: jax.Array | None = None
+    ) -> Attention:
         """Pools with de-biased weights [B, T, M], and supervises those before the subtraction."""
         states = self.squash(states)
         own, shared = self.score(states, self.labels), self.shared_score(states)  # Line 5.
         biased = attend(states, shared + own, mask)  # Line 6.
-        scores = shared + debiased(biased.weights, self.config.temperature)  # Lines 8 and 10.
+        scores = shared + debiased(biased.weights, self.config.temperature, mean)  # Lines 8, 10.
         return attend(states, scores, mask)._replace(supervised=biased.scores)  # Lines 11 and 16.
 
 

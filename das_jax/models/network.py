@@ -70,14 +70,33 @@ class Network(nn.Module):
         muted: bool = False,
     ) -> Output:
         """Runs the network from word vectors [B, T, E], which attributions differentiate by."""
+        marked = jnp.zeros_like(mask) if marked is None else marked
+        states, from_cls = self.encode(vectors, mask, keys, marked, muted)
+        return self.classify(states, mask, marked if muted else None, from_cls)
+
+    def encode(
+        self, vectors: jax.Array, mask: jax.Array, keys: Keys, marked: jax.Array, muted: bool
+    ) -> tuple[jax.Array, Shown | None]:
+        """Gives float32 states [B, T, D], and restricted BERT's attention from [CLS]."""
         vectors = dropout(vectors * mask[..., None], keys, self.config, site=0)
         vectors = vectors.astype(self.precision)
-        marked = jnp.zeros_like(mask) if marked is None else marked
         if self.restricted:
             states, *from_cls = self.encoder.restricted(vectors, mask, keys, marked, muted)
-            output = self.head(self.pooling(states.astype(jnp.float32), mask))
-            return output._replace(by_token=None, from_cls=Shown(*from_cls))
-        attention = self.pooling(self.encoder(vectors, mask, keys).astype(jnp.float32), mask)
-        if muted:
-            attention = attention._replace(weights=attention.weights * ~marked[..., None])
+            return states.astype(jnp.float32), Shown(*from_cls)
+        return self.encoder(vectors, mask, keys).astype(jnp.float32), None
+
+    def classify(
+        self,
+        states: jax.Array,
+        mask: jax.Array,
+        muted: Marks,
+        from_cls: Shown | None,
+        *mean: jax.Array,
+    ) -> Output:
+        """Pools the states, with no weight on the `muted` tokens [B, T], and applies the head."""
+        attention = self.pooling(states, mask, *mean)
+        if from_cls:
+            return self.head(attention)._replace(by_token=None, from_cls=from_cls)
+        if muted is not None:
+            attention = attention._replace(weights=attention.weights * ~muted[..., None])
         return self.head(attention)

@@ -8,9 +8,8 @@ import numpy as np
 
 from das_jax.classifier import results
 from das_jax.classifier.model import Model
-from das_jax.data.examples import Example, characters
+from das_jax.data.examples import Example
 from das_jax.reports import render
-from das_jax.support import parallel
 
 # A token's shade is the number of these shares of the text's largest weight that it reaches.
 _SHADES = (0.08, 0.2, 0.4, 0.7)
@@ -36,6 +35,7 @@ class Card(NamedTuple):
     prediction: str
     gold: str | None
     abstain: bool
+    reason: str
 
 
 def shades(weights: np.ndarray) -> np.ndarray:
@@ -90,7 +90,7 @@ def card(
         rival=contrast and contrast["against"],
         words=contrast and _strongest(text, contrast["tokens"]),
     )
-    return Card(html, text, str(record["prediction"]), gold, record["abstain"])
+    return Card(html, text, str(record["prediction"]), gold, record["abstain"], record["reason"])
 
 
 def explain_as_cards(
@@ -116,5 +116,5 @@ def explain_as_cards(
         records = (results.explanations(model, each) for each in (explained, rivals))
         return list(map(card, [e.text for e in chunk], *records, spelled, [e.place for e in chunk]))
 
-    for cards in parallel.in_chunks(work, rows, characters):
+    for cards in model.in_chunks(work, rows):
         yield from cards

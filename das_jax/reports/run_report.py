@@ -8,10 +8,10 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from das_jax import config as configs
-from das_jax.classifier import metrics
-from das_jax.classifier.evaluation import Judged
+from das_jax.classifier import evaluation, metrics
 from das_jax.classifier.fit import Fitted
 from das_jax.classifier.model import Model
+from das_jax.classifier.run_scores import Scored, on_seen_rows
 from das_jax.data.checks import Finding
 from das_jax.data.corpus import Corpus
 from das_jax.data.examples import Example, Examples, Label
@@ -42,8 +42,7 @@ def run_report(
     corpus: Corpus,
     config: ConfigDict,
     fitted: Fitted,
-    answers: Mapping[str, Judged],
-    scores: Mapping[str, Any],
+    scored: Mapping[str, Scored],
     statistics: Mapping[str, float],
     findings: Sequence[Finding],
     audited: Mapping[str, Any],
@@ -51,8 +50,10 @@ def run_report(
     """Renders the report of a finished run."""
     model, history = fitted.model, fitted.history
     doubted = []
-    for name, judged in answers.items():
-        doubted += suspects(model, corpus.splits[name], judged.best, judged.confidence - judged.own)
+    if "test" in scored and scored["test"] is scored.get("valid"):  # The same folds score both.
+        scored = {"test": scored["test"]}
+    for _, examples, judged, _ in scored.values():
+        doubted += suspects(model, examples, judged.best, judged.confidence - judged.own)
     if fitted.second_opinion:
         rows, probabilities = fitted.second_opinion
         own = probabilities[np.arange(len(rows)), model.labels.numbers_of(corpus.train[rows])]
@@ -71,29 +72,33 @@ def run_report(
         lines = {f"valid_{name}_norm": name for name in ("permissible", "impermissible")}
         figures["Mean norm of a token's vector"] = plots.learning_curve(history, lines, kept)
 
-    split = next((name for name in ("test", "valid") if name in answers), None)
-    confusions, shown = [], []
+    split = next((name for name in ("test", "valid") if name in scored), None)
+    confusions, shown = [], list[cards.Card]()
     if split:
-        examples = corpus.splits[split]
+        parts, examples, judged, scores = scored[split]
         tail = list(map(str, metrics.tail_labels(model.labels.counts_by_name)))
-        figure = plots.f1_by_frequency(scores[split]["per_label"], tail)
+        figure = plots.f1_by_frequency(scores["per_label"], tail)
         figures[f"F1 against label frequency ({split})"] = figure
-        pairs = zip(examples.labels, (model.labels[n] for n in answers[split].best), strict=True)
+        pairs = zip(examples.labels, (model.labels[n] for n in judged.best), strict=True)
         confusions = collections.Counter(p for p in pairs if p[0] != p[1]).most_common(_CONFUSIONS)
-        shown = list(cards.explain_as_cards(model, _spread_over_labels(examples, config.seed)))
+        for part in parts:
+            drawn = _spread_over_labels(part.examples, config.seed)[: _CASES // len(parts)]
+            shown += cards.explain_as_cards(part.model, drawn)
     return render(
         "report.html",
         corpus=corpus,
         config=configs.flatten(config),
         model=model,
-        scores={name: scores[name] for name in answers},
+        scores={name: each.scores for name, each in scored.items()},
+        with_interval=evaluation.with_interval,
+        on_seen_rows=on_seen_rows,
         statistics=statistics,
         findings=findings,
         figures=figures,
         split=split,
         confusions=confusions,
         suspects=sorted(doubted, key=lambda suspect: -suspect.margin)[:_SUSPECTS],
-        suspects_cover_train=fitted.second_opinion is not None,
+        suspects_cover_train=fitted.second_opinion is not None or corpus.folds is not None,
         cards=shown,
         audited=audited,
         highlight=model.highlight,
@@ -106,4 +111,4 @@ def _spread_over_labels(examples: Examples, seed: int) -> Examples:
     by_label = np.argsort(shuffled.codes, kind="stable")
     codes, turns = shuffled.codes[by_label], np.empty(len(examples), int)
     turns[by_label] = np.arange(len(codes)) - np.searchsorted(codes, codes)
-    return shuffled[np.argsort(turns, kind="stable")[:_CASES]]
+    return shuffled[np.argsort(turns, kind="stable")]

@@ -20,13 +20,15 @@ _MOST_THREADS = 8  # NumPy holds the interpreter for part of the time, so more w
 _PREFETCHED = 16
 
 
-def runs(items: Iterable[Item], characters: Callable[[Any], int] = len) -> Iterator[list[Item]]:
+def runs(
+    items: Iterable[Item], characters: Callable[[Any], int] = len, most: int = 0
+) -> Iterator[list[Item]]:
     """Groups texts into lists of bounded size. No texts give one empty list."""
     run, total, empty = [], 0, True
     for item in items:
         run.append(item)
         total += characters(item)
-        if total >= _RUN_CHARACTERS or len(run) >= _RUN_ITEMS:
+        if total >= (most or _RUN_CHARACTERS) or len(run) >= _RUN_ITEMS:
             yield run
             run, total, empty = [], 0, False
     if run or empty:

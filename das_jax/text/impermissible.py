@@ -1,7 +1,7 @@
 """Which tokens a model is not meant to be seen using (Pruthi et al. 2020)."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -24,15 +24,19 @@ class Impermissible:
         """Whether there are words or masks to say which tokens are impermissible."""
         return bool(self.words) or bool(examples.masked.any())
 
-    def passages(
-        self, examples: Sequence[Example], tokens: Tokens, tokenizer: Tokenizer
-    ) -> phrases.Passages:
-        """Finds the impermissible passages of examples whose uncut `tokens` are given."""
+    def check(self, examples: Iterable[Example]) -> None:
+        """Refuses examples without masks, if the model needs them."""
         if self.needs_masks and any(example.mask is None for example in examples):
             raise UserError(
                 "This model was trained on masks, and needs one for each text. Give `masks`: a "
                 "list of [start, end] character offsets a text, which may be empty."
             )
+
+    def passages(
+        self, examples: Sequence[Example], tokens: Tokens, tokenizer: Tokenizer
+    ) -> phrases.Passages:
+        """Finds the impermissible passages of examples whose uncut `tokens` are given."""
+        self.check(examples)
         own = phrases.Passages.of([example.mask or () for example in examples])
         return own.join(phrases.find(tokens, tokenizer(self.words))[0]) if self.words else own
 

@@ -76,7 +76,6 @@ def find(tokens: Tokens, columns: np.ndarray | None = None) -> Occurrences:
     features[size_of == 0] += _FIRST_WORD_BUCKET
     if columns is not None:
         features = columns[features]
-        features, word = features[features > 0], word[features > 0]
     per_word = np.bincount(word, minlength=len(sizes))
     counts = per_word.take(tokens.ids)
     inner = features.take(ragged_range((np.cumsum(per_word) - per_word).take(tokens.ids), counts))

@@ -13,13 +13,14 @@ from das_jax.data import spool
 from das_jax.data.examples import Example, Examples, Text, characters
 from das_jax.support import parallel
 from das_jax.support.store import TEMPORARY, Entry, Store
+from das_jax.text import identifiers
 from das_jax.text.impermissible import Impermissible
 from das_jax.text.tokens import Tokenizer, Tokens, ragged_runs
 
 Result = TypeVar("Result")
 
 _PART_TOKENS = 1 << 18
-_TOKENS_A_TEXT = 16  # What a text's row of logits counts as, when a part's size is measured.
+_TOKENS_A_TEXT = 16  # What a text counts as besides its tokens, when a part's size is measured.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -53,8 +54,10 @@ class Tokenized:
         kept = self.keep(texts, self.tokens.indices(texts), self.tokens.lengths[texts])
         return dataclasses.replace(kept, origin=None)
 
-    def in_parts(self, work: Callable[[slice, "Tokenized"], Result]) -> Iterator[Result]:
-        """Applies `work` to slices of the texts, in order and in bounded memory."""
+    def in_parts(
+        self, work: Callable[[slice, "Tokenized"], Result], labels: int = 0
+    ) -> Iterator[Result]:
+        """Applies `work` to slices of the texts, in order and in bounded memory for `labels`."""
 
         def part(rows: slice) -> Result:
             marked = None if self.marked is None else self.marked[self.tokens.of(rows)]
@@ -62,7 +65,7 @@ class Tokenized:
                 rows, Tokenized(self.texts[rows], self.tokens.part(rows), self.cut[rows], marked)
             )
 
-        sizes = self.tokens.bounds + _TOKENS_A_TEXT * np.arange(len(self) + 1)
+        sizes = self.tokens.bounds + (_TOKENS_A_TEXT + labels // 8) * np.arange(len(self) + 1)
         return parallel.in_threads(part, ragged_runs(sizes, _PART_TOKENS), threads=2)
 
 
@@ -78,19 +81,22 @@ class Preprocessor:
         """Tokenises a batch in memory, unless that has been done."""
         if isinstance(texts, Tokenized):
             return texts
-        examples = self.impermissible.visible(list(map(Example.of, texts)), self.tokenizer)
+        examples = self._visible(list(map(Example.of, texts)))
         return self._tokenize(any(example.mask is not None for example in examples), examples)
 
     def corpus(self, examples: Examples, store: Store = TEMPORARY) -> tuple[Examples, Tokenized]:
         """Tokenises any number of texts on all cores, into a `store` that is keyed for them.
 
-        Also gives the examples without their removed words.
+        Also gives the examples as the model sees them.
         """
         if self.impermissible.removed:
-            blank = functools.partial(self.impermissible.visible, tokenizer=self.tokenizer)
-            parts = parallel.in_processes(blank, parallel.runs(examples, characters))
+            parts = parallel.in_processes(self._visible, parallel.runs(examples, characters))
             visible = itertools.chain.from_iterable(parts)
-            examples = spool.opened(store.entry("blanked", lambda: spool.written(visible)))
+            blanked = spool.opened(store.entry("blanked", lambda: spool.written(visible)))
+            examples = blanked.having(**examples.known)
+        elif self.tokenizer.rules > 1:
+            read = examples.read
+            examples = dataclasses.replace(examples, read=lambda row: _shaped(*read(row)))
         work = functools.partial(self._tokenize, bool(examples.masked.any()))
 
         def make() -> Iterator[Entry]:
@@ -110,6 +116,10 @@ class Preprocessor:
         tokens = Tokens(*(entry[name] for name in ("words", "ids", "starts", "ends", "bounds")))
         return examples, Tokenized(examples.texts, tokens, entry["cut"], entry["marked"])
 
+    def _visible(self, examples: Sequence[Example]) -> Sequence[Example]:
+        examples = self.impermissible.visible(examples, self.tokenizer)
+        return [Example(*_shaped(*x)) for x in examples] if self.tokenizer.rules > 1 else examples
+
     def _tokenize(self, masked: bool, examples: Sequence[Example]) -> Tokenized:
         texts, impermissible = [example.text for example in examples], self.impermissible
         whole = self.tokenizer(texts)
@@ -117,3 +127,7 @@ class Preprocessor:
         if masked or impermissible.words or impermissible.needs_masks:
             marked = impermissible.passages(examples, whole, self.tokenizer).marks(tokens)
         return Tokenized(texts, tokens, whole.lengths - tokens.lengths, marked)
+
+
+def _shaped(text: str, *rest: Any) -> tuple[Any, ...]:
+    return identifiers.shaped(text), *rest

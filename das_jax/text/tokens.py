@@ -178,16 +178,19 @@ def _jieba(dictionary: tuple[tuple[str, int | None], ...]) -> Any:
 
 
 class Tokenizer:
-    """Splits texts into tokens. `dictionary` has extra jieba words, with frequencies or None."""
+    """Splits texts into tokens. `dictionary` has extra jieba words, with frequencies or None.
 
-    def __init__(self, dictionary: Sequence[tuple[str, int | None]] = ()) -> None:
-        self.dictionary = [(word, frequency) for word, frequency in dictionary]
+    `rules` is the config's `text.rules`: a stored model keeps the tokens that it was trained on.
+    """
+
+    def __init__(self, dictionary: Sequence[tuple[str, int | None]] = (), rules: int = 2) -> None:
+        self.dictionary, self.rules = [(word, frequency) for word, frequency in dictionary], rules
 
     def __repr__(self) -> str:
-        return f"Tokenizer({self.segmenter()}, {self.dictionary})"  # All that decides its tokens.
+        return f"Tokenizer({self.segmenter()}, {self.dictionary}, {self.rules})"  # A store's key.
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Tokenizer, (self.dictionary,)  # scikit-learn copies estimators; jieba cannot be.
+        return Tokenizer, (self.dictionary, self.rules)  # scikit-learn copies; jieba cannot be.
 
     @staticmethod
     def segmenter() -> str:

@@ -37,8 +37,9 @@ class _Sentences:
     longest: int
 
     def __iter__(self) -> Iterator[list[str]]:
+        known = set(filter(self.vocabulary.number, self.tokens.words))
         for text in range(len(self.tokens)):
-            words = [word for word in self.tokens.words_of(text) if word in self.vocabulary.index]
+            words = [word for word in self.tokens.words_of(text) if word in known]
             yield from (words[at : at + self.longest] for at in range(0, len(words), self.longest))
 
 
@@ -54,7 +55,7 @@ def skipgram(tokens: Tokens, vocabulary: Vocabulary, width: int, seed: int) -> n
         trained = models.Word2Vec(
             sentences, vector_size=width, epochs=epochs, workers=1, **options
         ).wv
-        table[[vocabulary.index[word] for word in trained.index_to_key]] = trained.vectors
+        table[list(map(vocabulary.number, trained.index_to_key))] = trained.vectors
     return table
 
 
@@ -96,7 +97,7 @@ def from_file(name: str, vocabulary: Vocabulary) -> np.ndarray:
     found: dict[int, np.ndarray] = {}
 
     def keep(word: str, numbers: Any) -> None:
-        if (row := vocabulary.index.get(normalise(word), 0)) and row not in found:
+        if (row := vocabulary.number(normalise(word))) and row not in found:
             found[row] = np.array(numbers, np.float32)
 
     binary = _gensim("A .bin file").KeyedVectors if ".bin" in path.suffixes else None

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -22,6 +23,11 @@ def pieces_of(word: str) -> list[str]:
     if word[0].isdigit():
         return [word, "n " + re.sub(r"\d", "0", word)]
     return [word, f"p {word[:3]}", f"q {word[:5]}", f"s {word[-3:]}"]
+
+
+def piece_hash(piece: str) -> int:
+    """Hashes a word or a word part to 64 bits."""
+    return int.from_bytes(hashlib.blake2b(piece.encode(errors="replace"), digest_size=8).digest())
 
 
 def word_counts(tokens: Tokens) -> scipy.sparse.csr_array:
@@ -53,16 +59,23 @@ def membership(piece_ids: np.ndarray, size: int) -> scipy.sparse.csr_array:
 class Vocabulary:
     """The words and word parts that have a vector. Id 0 is padding, or an unlisted piece."""
 
-    pieces: list[str]
+    hashes: list[int]  # Of the pieces, which are not kept in readable form.
     subwords: bool
 
     def __len__(self) -> int:
-        return len(self.pieces) + 1
+        return len(self.hashes) + 1
+
+    def number(self, piece: str) -> int:
+        """Gives a piece's id."""
+        return self._numbers.get(piece_hash(piece), 0)
+
+    def within(self, other: "Vocabulary") -> "Vocabulary":
+        """Unlists the pieces that `other` lacks, and keeps every id and the size."""
+        return Vocabulary([x if x in other._numbers else 0 for x in self.hashes], self.subwords)
 
     @functools.cached_property
-    def index(self) -> dict[str, int]:
-        """Each piece's id."""
-        return {piece: number for number, piece in enumerate(self.pieces, 1)}
+    def _numbers(self) -> dict[int, int]:
+        return {hashed: number for number, hashed in enumerate(self.hashes, 1)}
 
     @functools.cached_property
     def _recent(self) -> dict[str, list[int]]:
@@ -87,7 +100,7 @@ class Vocabulary:
         return self.encode(texts.tokens.words)
 
     def _row(self, word: str) -> list[int]:
-        ids = [self.index.get(piece, 0) for piece in pieces_of(word)[: self.slots]]
+        ids = list(map(self.number, pieces_of(word)[: self.slots]))
         # A Chinese character has a meaning of its own; a prefix or a comma does not.
         known = any(ids) if has_han(word) else ids[0] and unicodedata.category(word[0])[0] != "P"
         return [*ids, *[0] * (self.slots - len(ids)), bool(known)]
@@ -103,7 +116,7 @@ def build_vocabulary(
     """The commonest pieces among those that stand in `min_documents` of the `counted` texts."""
     slots = _SLOTS if subwords else 1
     seen = dict.fromkeys(piece for word in tokens.words for piece in pieces_of(word)[:slots])
-    everything = Vocabulary(list(seen), subwords)
+    everything = Vocabulary(list(map(piece_hash, seen)), subwords)
     made_of = membership(everything.encode(tokens.words)[0], len(everything))
 
     def documents(texts: slice, part: Tokens) -> np.ndarray:
@@ -112,4 +125,4 @@ def build_vocabulary(
 
     totals = np.asarray(sum(tokens.in_parts(documents)))[1:].tolist()
     ranked = sorted((-n, x) for n, x in zip(totals, seen, strict=True) if n >= min_documents)
-    return Vocabulary([piece for _, piece in ranked[:max_size]], subwords)
+    return Vocabulary([piece_hash(piece) for _, piece in ranked[:max_size]], subwords)

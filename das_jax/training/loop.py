@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import jax
 from ml_collections import ConfigDict
@@ -38,15 +39,21 @@ class Task:
     steps_per_epoch: int
     rate_shares: Mapping[str, float] = dataclasses.field(default_factory=dict)
     hosts: Hosts = ALONE  # Those that share its batches and its validation.
+    # Tasks that share this dict use the first one's loss and schedule, and compile them only once.
+    programs: dict[Any, Any] = dataclasses.field(default_factory=dict)
 
 
 def train(
     task: Task, params: Params, config: ConfigDict, seed: int, folder: Path | None
 ) -> tuple[Params, History]:
     """Trains, and gives the best epoch's parameters. With a `folder` it logs, saves and resumes."""
-    optimiser = make_optimiser(config, task.steps_per_epoch * config.epochs, task.rate_shares)
-    sharing = config.micro_batches, task.hosts.count > 1
-    step = make_step(task.loss, optimiser, config.batch_size, seed, *sharing)
+    if (sharing := (config.micro_batches, task.hosts.count > 1)) not in task.programs:
+        optimiser = make_optimiser(config, task.steps_per_epoch * config.epochs, task.rate_shares)
+        task.programs[sharing] = (
+            optimiser,
+            make_step(task.loss, optimiser, config.batch_size, seed, *sharing),
+        )
+    optimiser, step = task.programs[sharing]
     with Journal(folder, config, task.examples, task.hosts) as journal, _memory_explained():
         progress = journal.resume(initial_state(params, optimiser))
         while not _finished(progress.history, config):

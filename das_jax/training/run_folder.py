@@ -15,6 +15,7 @@ from ml_collections import ConfigDict
 
 from das_jax import __version__
 from das_jax import config as configs
+from das_jax.config.fields import FIELDS
 from das_jax.support import files
 from das_jax.support.errors import Stopped, UserError, listing
 from das_jax.support.store import Store
@@ -28,8 +29,7 @@ SCRATCH = ".scratch"  # What an unfinished run can work out again.
 SECOND_TRAINING = f"{SCRATCH}/second"
 
 _FREE_TO_CHANGE = ("data.path", "optim.micro_batches", "optim.save_minutes")
-# Fields that earlier releases lacked, with the values that give those releases' behaviour.
-_BEFORE_THE_FIELD = {"optim.precision": "float32", "model.dropout_kind": "channel"}
+_BEFORE_THE_FIELD = {name: x.before for name, x in FIELDS.items() if x.before is not None}
 _FOLDERS = ("checkpoints", "tensorboard")
 _OUTPUTS = (*_FOLDERS, "model", "config.json", "data.json", "history.json", "report.html", METRICS)
 _JAX_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint")

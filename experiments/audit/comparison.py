@@ -13,6 +13,7 @@ from das_jax import config as configs
 from das_jax.audit import faithfulness, measures
 from das_jax.audit.deletion import Subject, affordable
 from das_jax.classifier import calibration
+from das_jax.classifier.held_out import HeldOut
 from das_jax.classifier.model import Model
 from das_jax.data.corpus import Corpus
 from das_jax.inference import folder
@@ -69,9 +70,9 @@ def _shown(values: np.ndarray) -> str:
 def _term_alone(model: Model, corpus: Corpus) -> Model:
     """The n-gram term is a linear SVM, and its evidence is its weights times its features."""
     logits = {"ngrams": model.terms["ngrams"].logits(model.preprocessor(corpus.valid))}
-    gold, prior = model.labels.numbers_of(corpus.valid), [model.calibration.scales["ngrams"]]
+    gold, prior = model.labels.numbers_of(corpus.valid), [model.scales["ngrams"]]
     scales = {"network": 0.0} | calibration.fit_scales(model.rule, logits, gold, prior)
-    return dataclasses.replace(model, calibration=calibration.Calibration(scales))
+    return dataclasses.replace(model, scales=scales)
 
 
 def _rankings(
@@ -85,7 +86,8 @@ def _rankings(
             else ("attention", free["attention"])
         )
         return
-    first = faithfulness.with_best_highlight(subject.model, corpus.valid)[0]
+    valid = HeldOut(subject.model, *subject.model.preprocessor.corpus(corpus.valid))
+    first = faithfulness.with_best_highlight(subject.model, [valid])[0]
     yield from ((n + " (shown first)" * (n == first.highlight), w) for n, w in free.items())
     gradients = subject.model.gradients(subject.texts, subject.explained.label)
     lengths = subject.tokens.lengths.astype(float)

@@ -111,12 +111,12 @@ class Trainer:
 
 
 def _predictor(
-    network: Network, pieces: list[str], labels: list[str], longest: int, buckets: bool
+    network: Network, hashes: list[int], labels: list[str], longest: int, buckets: bool
 ) -> Predict:
     @torch.no_grad()
     def predict(texts: list[str]) -> list[str]:
         network.eval()
-        best, ids = np.zeros(len(texts), int), _ids(Vocabulary(pieces, False), texts)
+        best, ids = np.zeros(len(texts), int), _ids(Vocabulary(hashes, False), texts)
         for rows, mask, (padded,) in _batches([ids], longest, buckets):
             best[rows] = network(padded.to(DEVICE), mask.to(DEVICE))[0].argmax(1).cpu().numpy()
         return [labels[number] for number in best]
@@ -128,7 +128,7 @@ def train(job: Job, buckets: bool, bfloat16: bool, rate: float) -> None:
     torch.manual_seed(job.seed)
     random.seed(job.seed)
     trainer = Trainer(job.train, buckets, bfloat16, rate)
-    names = trainer.vocabulary.pieces, trainer.labels, trainer.longest, buckets
+    names = trainer.vocabulary.hashes, trainer.labels, trainer.longest, buckets
     (job.folder / "names.json").write_text(json.dumps(names))
     while not job.scores or not job.should_stop(patience=20):
         for batch in trainer.epoch():

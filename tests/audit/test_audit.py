@@ -15,18 +15,18 @@ from das_jax import config as configs
 from das_jax import main
 from das_jax.audit import faithfulness, forbidden, measures, whole
 from das_jax.audit.deletion import Subject
-from das_jax.classifier.calibration import Calibration
+from das_jax.classifier.held_out import HeldOut
 from das_jax.classifier.labels import Labels
 from das_jax.classifier.model import Model
 from das_jax.classifier.network.term import NetworkTerm
-from das_jax.data.examples import Example
+from das_jax.data.examples import Example, Examples
 from das_jax.inference import folder
 from das_jax.support.errors import UserError
 from das_jax.text.batches import Inputs
 from das_jax.text.impermissible import Impermissible
 from das_jax.text.phrases import Passages
 from das_jax.text.preprocessing import Preprocessor
-from das_jax.text.vocabulary import Vocabulary
+from das_jax.text.vocabulary import Vocabulary, piece_hash
 
 FILLERS = [f"w{number}" for number in range(12)]
 
@@ -40,8 +40,12 @@ def built(words, pooling="plain"):
         "pooling": {"queries": np.float32([[0, 1]])},
         "head": {"project": {"kernel": np.float32([[-0.5, 0.5], [0, 0]])}, "bias": np.zeros(2)},
     }
-    terms = {"network": NetworkTerm(config, 2, Vocabulary([*words], False), None, params)}
-    return Model(Labels(["no", "yes"], [1, 9]), Preprocessor(), terms, Calibration({"network": 1}))
+    terms = {
+        "network": NetworkTerm(
+            config, 2, Vocabulary([*map(piece_hash, words)], False), None, params
+        )
+    }
+    return Model(Labels(["no", "yes"], [1, 9]), Preprocessor(), terms, {"network": 1})
 
 
 def gendered(value, score):
@@ -178,14 +182,15 @@ def test_with_no_list_the_hidden_words_come_first():
 
 def test_pages_open_on_the_more_faithful_highlight(tmp_path, page, monkeypatch):
     model, explain = gendered(5, 4), Model.explain
-    assert faithfulness.with_best_highlight(model, sentences())[0].highlight == "evidence"
+    held_out = HeldOut(model, *model.preprocessor.corpus(Examples.of([*map(Example, sentences())])))
+    assert faithfulness.with_best_highlight(model, [held_out])[0].highlight == "evidence"
 
     def misleading(self, *given):
         found = explain(self, *given)
         return found._replace(evidence=-found.evidence)
 
     monkeypatch.setattr(Model, "explain", misleading)
-    folder.save(faithfulness.with_best_highlight(model, sentences())[0], tmp_path / "model")
+    folder.save(faithfulness.with_best_highlight(model, [held_out])[0], tmp_path / "model")
     data = write_lines(tmp_path / "a.txt", sentences(2))
     main.main(["explain", f"--model={tmp_path}", f"--data={data}", f"--out={tmp_path}/a.html"])
     page.goto((tmp_path / "a.html").as_uri())

@@ -201,7 +201,9 @@ def test_a_model_hides_the_words_that_it_goes_on_using(data, tmp_path):
     assert "trained to mislead" in report and 'id="doubt"' in report
     flags = [f"--model={path}", f"--data={data / 'test.txt'}"]
     main.main(["evaluate", *flags, f"--out={tmp_path / 'm.json'}"])
-    assert json.loads((tmp_path / "m.json").read_bytes()) == scores | {"dropped": {}}
+    again = json.loads((tmp_path / "m.json").read_bytes())
+    # The run also knows which rows are near copies of training rows, which moves the intervals.
+    assert {name for name in again if again[name] != scores.get(name)} <= {"dropped", "intervals"}
     main.main(["explain", *flags, f"--out={tmp_path / 'e.jsonl'}"])
     shown = [
         token["attention"]
@@ -223,7 +225,7 @@ def test_the_controls_and_the_kl_penalty(data):
     assert json.loads((other / "history.json").read_bytes())[0]["valid_reference_accuracy"] == 1
     path, blind = train(data, "removed", "sst_wiki", deception={"weight": 0, "remove": True})
     assert blind["accuracy"] < 0.7 and blind["attention_mass"] == 0
-    assert "she" not in folder.load(path).network.vocabulary.pieces
+    assert not folder.load(path).network.vocabulary.number("she")
     unmasked = write_rows(path.parent / "new.csv", [{"text": "she sang"}])
     with pytest.raises(UserError, match=r"each text's mask. Add .*new.csv.block"):
         main.main(["predict", f"--model={path}", f"--data={unmasked}", f"--out={path}.csv"])

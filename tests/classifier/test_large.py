@@ -13,13 +13,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from das_jax import config as configs
-from das_jax.classifier import fit
+from das_jax.classifier import held_out
 from das_jax.classifier.ngrams import descent, svm
 from das_jax.classifier.prepare import prepare
 from das_jax.cli import train
 from das_jax.data import spool, tables
 from das_jax.data.corpus import load_corpus
 from das_jax.data.examples import Example, Examples
+from das_jax.inference import folder
 from das_jax.support import parallel
 from das_jax.support.store import TEMPORARY, Store
 from das_jax.text import vectors
@@ -152,7 +153,9 @@ def test_the_streamed_svm_reaches_liblinears_optimum(monkeypatch, labels):
     gold = np.minimum(rng.geometric(0.4, 150), labels) - 1
     words = ["red", "green", "blue", "black", "white", "brown", "pink", "grey"]
     texts = [" ".join([*rng.choice(words, rng.integers(1, 4)), words[n]]) for n in gold]
-    problem = svm.Problem(Tokenizer()(texts), np.ones(150, bool), gold, configs.load())
+    weighted = Examples.of(list(map(Example, texts))).having(weights=rng.uniform(0.5, 2, 150))
+    problem = svm.Problem(Tokenizer()(texts), weighted, gold, labels, configs.load())
+    monkeypatch.setattr(svm, "_TOLERANCE", 1e-3)
     monkeypatch.setattr(descent, "PASSES", 200)
     monkeypatch.setattr(descent, "_PART_VALUES", 5000)
     monkeypatch.setattr(descent, "_CALL_ROWS", 16)
@@ -168,8 +171,8 @@ def test_the_streamed_svm_reaches_liblinears_optimum(monkeypatch, labels):
 def test_a_run_past_every_threshold_of_size(tmp_path, monkeypatch):
     monkeypatch.setattr("das_jax.classifier.prepare._HELD_TOKENS", 100)
     monkeypatch.setattr(vectors, "_LSA_TEXTS", 100)
-    monkeypatch.setattr(fit, "_CALIBRATION_ROWS", 10)
-    monkeypatch.setattr(fit, "_CALIBRATION_LOGITS", 6 * 60)
+    monkeypatch.setattr(held_out, "_CALIBRATION_ROWS", 10)
+    monkeypatch.setattr(held_out, "_CALIBRATION_LOGITS", 6 * 60)
     rows = demo_rows()
     rows[2]["label"] = "arson 放火"
     data = write_rows(tmp_path / "rows.csv", rows)
@@ -177,4 +180,4 @@ def test_a_run_past_every_threshold_of_size(tmp_path, monkeypatch):
     scores = load(path, "metrics.json")
     assert scores["valid"]["rows"] == 80 and scores["test"]["accuracy"] > 0.95
     report = (path / "report.html").read_text("utf-8")
-    assert "rows.csv, row 4<" in report and "on 60 such validation rows" in report
+    assert "rows.csv, row 4<" in report and sum(folder.load(path).abstention.counts) == 60

@@ -72,18 +72,6 @@ def test_scales_recover_a_known_temperature():
     assert found["a"] == pytest.approx(0.25, abs=0.01) and found["b"] < 0.1
 
 
-def test_the_threshold_gives_the_widest_coverage_that_is_shown_to_reach_the_target():
-    confidence, correct = np.linspace(1, 0.01, 200), np.arange(200) < 100
-    # With 100 right, the bound is 97.7% at no error, 96.2% at one and 94.9% at two.
-    threshold, _ = calibration.choose_threshold(confidence, correct, 0.95)
-    assert (confidence >= threshold).sum() == 101
-    assert calibration.lower_bound(np.array(45), np.array(45)) == pytest.approx(0.1 ** (1 / 45))
-    threshold, note = calibration.choose_threshold(confidence[:44], correct[:44], 0.95)
-    assert threshold is None and "at least 45 validation rows" in note
-    threshold, note = calibration.choose_threshold(np.ones(200), correct, 0.95)
-    assert threshold is None and "Every row abstains" in note
-
-
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 6)), min_size=1))
 def test_macro_scores_agree_with_scikit_learn(pairs):
     gold, predicted = zip(*pairs, strict=True)

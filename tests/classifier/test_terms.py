@@ -78,10 +78,7 @@ def test_the_predicted_label_is_explained_when_the_cheaper_terms_guess_another(m
     texts = [row["text"] for row in demo_rows(20)]
     ngrams = dataclasses.replace(model.terms["ngrams"], bias=np.eye(7)[0] * 1e3)
     scales = {"network": 1, "ngrams": 1e-6}
-    calibration = dataclasses.replace(model.calibration, scales=scales)
-    misled = dataclasses.replace(
-        model, terms=model.terms | {"ngrams": ngrams}, calibration=calibration
-    )
+    misled = dataclasses.replace(model, terms=model.terms | {"ngrams": ngrams}, scales=scales)
     best = misled.predict(texts).best
     assert (best != 0).mean() > 0.5
     for found, asked in zip(

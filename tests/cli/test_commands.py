@@ -46,7 +46,7 @@ def test_predict_keeps_every_row_and_column(trained, tmp_path, suffix):
         rows = read_jsonl(out) if suffix == "jsonl" else list(csv.DictReader(lines))
     assert list(rows[0]) == [
         *("id", "Text", "input_prediction", "prediction", "probability", "abstain"),
-        *("prediction_2", "probability_2"),
+        *("reason", "prediction_2", "probability_2"),
     ]
     assert [row["id"] for row in rows] == ["007", "1.10", "NA"]
     assert [row["prediction"] for row in rows[::2]] == ["theft 盗窃", "drunk driving 危险驾驶"]

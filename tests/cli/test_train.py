@@ -32,12 +32,19 @@ def test_a_run_folder(trained):
     assert not (trained / ".scratch").exists()
 
 
-def test_only_the_model_is_shareable_and_it_quotes_nothing_rare(trained):
+def test_only_the_model_is_shareable_and_it_quotes_nothing(trained):
     private = [trained, *(path for path in trained.iterdir() if path.name != "model")]
     assert [path for path in private if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
     everything = b"".join(stored(trained).values()).lower()
-    assert b"wallet" in everything
-    for secret in "zebediah", "欧阳", "13912345678", "stole a", str(trained.parent):
+    for secret in (
+        "wallet",
+        "钱包",
+        "zebediah",
+        "欧阳",
+        "13912345678",
+        "stole a",
+        str(trained.parent),
+    ):
         assert secret.encode() not in everything
 
 
@@ -47,8 +54,8 @@ def test_the_seed_decides_the_model_and_the_test_split_does_not(config):
         numbers = jax.tree.leaves(storage.store(model)[1])
         return (
             [leaf.tobytes() for leaf in numbers],
-            model.network.vocabulary.pieces,
-            model.calibration,
+            model.scales,
+            model.abstention,
         )
 
     corpus = load_corpus(config)
@@ -173,7 +180,7 @@ def test_other_settings_train_and_are_stored_whole(config, tmp_path, monkeypatch
     write_rows(tmp_path / "rows.jsonl", [row | {"rationale": [[0, 2]]} for row in demo_rows(4)])
     path = train.train(configs.load(config, fields | {"keywords.use_rationales": True}), None)
     model, test = folder.load(path), load_corpus(config).test
-    again = evaluation.evaluate(model, test)
+    again = evaluation.evaluate(model, test[test.once()])
     assert again == load(path, "metrics.json")["test"]
     assert model.network.config.width == (3 if "text.vectors_file" in fields else 16)
     history = load(path, "history.json")

@@ -23,7 +23,7 @@ def test_the_report(trained, page):
     assert shown(page) and all(text.startswith(HOSTILE) for text in shown(page))
 
 
-def test_the_explanations_page_with_10000_rows(trained, tmp_path, page):
+def test_the_explanations_page_with_10000_rows(trained, model, tmp_path, page):
     special = [
         {"text": HOSTILE + " </script><!-- {{ 7 * 7 }}", "label": "<b>odd</b>"},
         {"text": "Ｎｅｅｄｌｅ: he stole a parked bicycle", "label": "arson 放火"},
@@ -58,7 +58,8 @@ def test_the_explanations_page_with_10000_rows(trained, tmp_path, page):
     assert "Why theft 盗窃 and not arson 放火" in page.inner_text(".why")
     page.uncheck("#errors")
     page.check("#abstentions")
-    assert shown(page) == ["Привет"]
+    assert shown(page) == [text for text in texts[-3:] if model.predict([text]).abstain[0]]
+    assert shown(page)[-1] == "Привет"
     page.uncheck("#abstentions")
     page.select_option("#label", "fraud 诈骗")
     assert page.inner_text("#count") == f"1–20 of {sum('fraud' in r['label'] for r in rows)}"

@@ -61,8 +61,8 @@ def test_a_user_dictionary_is_private_to_its_tokenizer(tmp_path):
 def test_vocabulary_counts_texts_and_composes_unknown_words():
     tokens = tokenize(["secret secret secret cat 盗窃 ,", "cat 盗走 ,", "cats"])
     vocabulary = build_vocabulary(tokens, subwords=True, min_documents=2, max_size=99)
-    assert {"cat", "c 盗"} <= set(vocabulary.pieces)
-    assert not any("sec" in piece or "窃" in piece for piece in vocabulary.pieces)
+    assert all(map(vocabulary.number, ("cat", "c 盗")))
+    assert not any(map(vocabulary.number, ("secret", "p sec", "盗窃", "c 窃")))
     ids, known = vocabulary.encode(["cat", "catalogue", "强盗", ",", "zzz"])
     assert ids.any(axis=1).tolist() == [True, True, True, True, False]
     assert known.tolist() == [True, False, True, False, False]
@@ -94,7 +94,7 @@ def test_word_vectors_repeat_and_group_words_by_their_company(method):
     vocabulary = build_vocabulary(tokens, False, 1, 99)
     table, again = (vectors.METHODS[method](tokens, vocabulary, 4, 0) for _ in range(2))
     assert (table == again).all()
-    a, b = (vectors.standardised(table)[[vocabulary.index[w] for w in topic]] for topic in topics)
+    a, b = (vectors.standardised(table)[[vocabulary.number(w) for w in topic]] for topic in topics)
     assert (a @ a.T).mean() > 0 > (a @ b.T).mean()
 
 
@@ -109,7 +109,7 @@ def test_vector_files_as_published(tmp_path):
     text, binary = tmp_path / "v.txt", tmp_path / "v.bin"
     text.write_text("999 2\n\u3000 7 7\n盗窃 1 2 \nCat 3 4\ncat 5 6\n", encoding="utf-8")
     binary.write_bytes(b"1 2\ncat " + np.float32([3, 4]).tobytes())
-    rows = [vocabulary.index[word] for word in ("盗窃", "cat", "dog")]
+    rows = [vocabulary.number(word) for word in ("盗窃", "cat", "dog")]
     assert vectors.from_file(text, vocabulary)[rows].tolist() == [[1, 2], [3, 4], [0, 0]]
     if SKIPGRAM == "skipgram":
         assert vectors.from_file(binary, vocabulary)[rows].tolist() == [[0, 0], [3, 4], [0, 0]]

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from das_jax.models import losses
-from das_jax.models.attention import of_label
 from das_jax.models.network import Network
+from das_jax.models.reading import Reading, read
 from das_jax.text.batches import Inputs, Padded, batched
 from das_jax.training import devices
 
@@ -34,33 +34,29 @@ class Inspected(NamedTuple):
 
 def logits(module: Network, params: Any, batch: Padded) -> Results:
     """Computes the logits."""
-    output = module.bind({"params": params})(batch.pieces, batch.mask, None, batch.marked)
-    return [output.logits], []
+    vectors, forward = _embedded(module, params, batch)
+    return [forward(vectors).logits], []
 
 
 def inspect(module: Network, params: Any, batch: Padded, label: jax.Array) -> Results:
     """Computes `Inspected` for each text's `label`, or where that is -1 for the predicted one."""
     vectors, forward = _embedded(module, params, batch)
-    output, muted = forward(vectors), forward(vectors, muted=True)  # XLA shares their common work.
-    shown = output.shown(jnp.where(label < 0, output.logits.argmax(-1), label))
+    plain, muted = (forward(vectors, muted=x).logits for x in (False, True))  # XLA shares the work.
+    shown = forward(vectors, label=jnp.where(label < 0, plain.argmax(-1), label)).shown
     groups = jnp.stack([batch.mask & ~batch.marked, batch.marked], axis=-1)
     norms = (jnp.linalg.norm(vectors, axis=-1, keepdims=True) * groups).sum(1)
-    mass = losses.attention_mass(shown.weights, batch.marked)
-    return Inspected(output.logits, muted.logits, mass, norms), []
+    return Inspected(plain, muted, losses.attention_mass(shown.weights, batch.marked), norms), []
 
 
 def split(module: Network, params: Any, batch: Padded, label: Any, against: Any) -> Results:
     """Computes logits and pooled states by text, and evidence and attention by position."""
     vectors, forward = _embedded(module, params, batch)
-    output, direction = forward(vectors), _direction(label, against, module.labels)
-    if output.by_token is not None:
-        evidence = jnp.einsum("btm,bm->bt", output.by_token, direction)
-    else:
+    direction = _direction(label, against, module.labels)
+    found, evidence, pooled, shown = forward(vectors, label=label, direction=direction)
+    if evidence is None:
         slope = jax.grad(lambda v: (forward(v).logits * direction).sum())(vectors)
         evidence = (slope * vectors).sum(-1)
-    states, weights, *_ = output.attention
-    summary = jnp.einsum("bt,btd->bd", of_label(weights, label)[..., 0], states)
-    return [output.logits, summary], [evidence, output.shown(label).weights.mean(-1)]
+    return [found, pooled], [evidence, shown.weights.mean(-1)]
 
 
 def integrate(module: Network, params: Any, batch: Padded, label: Any, against: Any) -> Results:
@@ -79,11 +75,16 @@ def integrate(module: Network, params: Any, batch: Padded, label: Any, against: 
     return [values[-1] - values[0]], [slopes[-1], jnp.tensordot(weights / 2, slopes[1:-1], 1)]
 
 
-def _embedded(module: Network, params: Any, batch: Padded) -> tuple[jax.Array, Callable[..., Any]]:
+def _embedded(
+    module: Network, params: Any, batch: Padded
+) -> tuple[jax.Array, Callable[..., Reading]]:
     """The batch's word vectors, and the rest of the forward pass as a function of them."""
-    bound = module.bind({"params": params})
-    forward = functools.partial(bound.from_vectors, mask=batch.mask, marked=batch.marked)
-    return bound.embed(batch.pieces), forward
+    rows = len(batch.mask)
+    unasked: Any = {"label": jnp.zeros(rows, int), "direction": jnp.zeros((rows, module.labels))}
+    forward = functools.partial(
+        read, module, params, mask=batch.mask, marked=batch.marked, **unasked
+    )
+    return module.bind({"params": params}).embed(batch.pieces), forward
 
 
 def _direction(label: jax.Array, against: jax.Array, labels: int) -> jax.Array:

@@ -41,7 +41,8 @@ def make_loss(module: Network, rule: SingleLabel, config: ConfigDict, counts: li
         network = module.bind({"params": module.narrowed(params)})
         output = network(batch["pieces"], batch["mask"], keys, batch.get("marked"))
         classification = rule.training_loss(output.logits, batch["label"], log_prior, config.loss)
-        return objective(output, classification, batch, config)
+        terms = objective(output, classification, batch, config)
+        return {name: values * batch.get("sample_weight", 1) for name, values in terms.items()}
 
     return loss
 
@@ -51,12 +52,16 @@ def make_task(term: "NetworkTerm", data: Prepared) -> loop.Task:
     config, hosts = data.config, data.hosts
     bounds, by_position = hosts.in_turn(lambda: _positions(term, data))
     by_text = {"label": data.gold}
+    if "weights" in data.examples.known:
+        by_text["sample_weight"] = data.examples.weights
     epochs = Epochs(bounds, by_position, by_text, config.optim, config.seed, term.cost, hosts)
     loss = make_loss(term.module, data.rule, config, data.labels.counts)
     # Updating BERT's table of word pieces takes time, and would show which ones the texts hold.
     shares = {"vectors": 0, "encoder": config.optim.pretrained_share} if data.pretrained else {}
     validate = _make_validation(term, data)
-    return loop.Task(loss, epochs, validate, epochs.texts, epochs.steps, shares, hosts)
+    return loop.Task(
+        loss, epochs, validate, epochs.texts, epochs.steps, shares, hosts, data.programs
+    )
 
 
 def initial_params(term: "NetworkTerm", data: Prepared) -> Params:
@@ -79,7 +84,8 @@ def initial_params(term: "NetworkTerm", data: Prepared) -> Params:
         drawn = term.module.init(key, np.zeros((1, 1, 1), np.int32), np.ones((1, 1), bool))
         return {name: part for name, part in drawn["params"].items() if name not in given}
 
-    return jax.device_get(jax.jit(start)(jax.random.key(config.seed))) | given
+    jitted = data.programs.setdefault("start", jax.jit(start))
+    return jax.device_get(jitted(jax.random.key(config.seed))) | given
 
 
 def _positions(term: "NetworkTerm", data: Prepared) -> tuple[np.ndarray, dict[str, Any]]:

@@ -10,7 +10,7 @@ import numpy as np
 from ml_collections import FrozenConfigDict
 
 from das_jax.classifier.network import passes
-from das_jax.classifier.term import Contrast, Gradients, Split, Term
+from das_jax.classifier.term import Contrast, Familiarity, Gradients, Split, Term
 from das_jax.config.encoders import ENCODER_DEFAULTS
 from das_jax.models.network import Network
 from das_jax.text.batches import Inputs
@@ -78,8 +78,12 @@ class NetworkTerm(Term):
 
     def knows(self, texts: Tokenized) -> np.ndarray:
         """Whether each text has a word of the vocabulary."""
-        known = texts.cached(self.vocabulary.of_words)[1][texts.tokens.ids]
-        return np.diff(np.append(0, np.cumsum(known))[texts.tokens.bounds]) > 0
+        return self._known_words(texts) > 0
+
+    def familiarity(self, texts: Tokenized, label: np.ndarray) -> Familiarity:
+        """Gives the share of the tokens that are in the vocabulary, whatever the label."""
+        known = self._known_words(texts) / np.maximum(texts.tokens.lengths, 1)
+        return Familiarity(known, np.ones(len(texts)))
 
     def logits(self, texts: Tokenized) -> np.ndarray:
         """Computes logits [texts, labels]."""
@@ -101,25 +105,29 @@ class NetworkTerm(Term):
         return passes.Inspected(*self._run(passes.inspect, texts, labels))
 
     def store(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Gives the architecture and the vocabulary, and the parameters."""
+        """Gives the architecture, and the parameters and the hashed vocabulary."""
         return {
             "config": self.config.to_dict(),
             "labels": self.labels,
-            "vocabulary": dataclasses.asdict(self.vocabulary),
+            "subwords": self.vocabulary.subwords,
             "word_pieces": self.word_pieces and self.word_pieces.definition,
-        }, self.params
+        }, {"params": self.params, "vocabulary": np.array(self.vocabulary.hashes, np.uint64)}
 
     @classmethod
     def restore(cls, settings: dict[str, Any], arrays: dict[str, Any]) -> Self:
         """Rebuilds the term from what `store` gave."""
         config = FrozenConfigDict(settings["config"])
-        vocabulary = Vocabulary(**settings["vocabulary"])
+        vocabulary = Vocabulary(arrays["vocabulary"].tolist(), settings["subwords"])
         word_pieces = settings["word_pieces"] and WordPieces(settings["word_pieces"])
-        return cls(config, settings["labels"], vocabulary, word_pieces, arrays)
+        return cls(config, settings["labels"], vocabulary, word_pieces, arrays["params"])
 
     @functools.cached_property
     def _on_device(self) -> Any:
         return jax.device_put(self.params)
+
+    def _known_words(self, texts: Tokenized) -> np.ndarray:
+        known = texts.cached(self.vocabulary.of_words)[1][texts.tokens.ids]
+        return np.diff(np.append(0, np.cumsum(known))[texts.tokens.bounds])
 
     def _run(self, function: passes.Pass, texts: Tokenized, *by_text: Any) -> list[np.ndarray]:
         inputs = self.inputs(texts)

@@ -34,8 +34,9 @@ def _visit(model: tuple[jax.Array, jax.Array], costs: jax.Array, rows: Any) -> A
     """The weights and the bias are the sum over rows of dual * sign * (features, 1)."""
 
     def step(model: tuple[jax.Array, jax.Array], row: Any) -> Any:
-        (weights, bias), (columns, values, label, real, dual) = model, row
-        sign, ridge = real * (2 * jax.nn.one_hot(label, len(bias)) - 1), 0.5 / costs[label]
+        (weights, bias), (columns, values, label, weight, dual) = model, row
+        sign = (weight > 0) * (2 * jax.nn.one_hot(label, len(bias)) - 1)
+        ridge = 0.5 / (costs[label] * jnp.maximum(weight, 1e-9))
         held = weights.at[columns].get(mode="promise_in_bounds")
         logits = (held * values[:, None]).sum(0) + bias
         # The features have length 1, and the bias is one more.
@@ -50,6 +51,7 @@ def _visit(model: tuple[jax.Array, jax.Array], costs: jax.Array, rows: Any) -> A
 def descend(
     features: Callable[[np.ndarray], scipy.sparse.csr_array],
     gold: np.ndarray,
+    row_weights: np.ndarray,
     costs: np.ndarray,
     shape: tuple[int, float],
     seed: int,
@@ -82,7 +84,13 @@ def descend(
                 at, _ = batches.positions(matrix.indptr, slot)
                 own = np.resize(slot.texts, slot.rows)
                 real = np.arange(slot.rows) < len(slot.texts)
-                given = columns[at], values[at], gold[rows[own]], real, dual[own]
+                given = (
+                    columns[at],
+                    values[at],
+                    gold[rows[own]],
+                    real * row_weights[rows[own]],
+                    dual[own],
+                )
                 model, found = visit(model, costs, given)
                 dual[slot.texts], left_out[slot.texts] = (np.asarray(x)[real] for x in found)
             duals[part] = scipy.sparse.csr_array(dual)  # Most rows are clear of most margins.

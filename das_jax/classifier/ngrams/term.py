@@ -2,17 +2,20 @@
 
 import dataclasses
 import functools
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
+import scipy.sparse
 from ml_collections import ConfigDict
 
-from das_jax.classifier.term import Contrast, Split, Term
+from das_jax.classifier.term import Contrast, Familiarity, Split, Term
 from das_jax.text import ngrams
 from das_jax.text.preprocessing import Tokenized
 
 if TYPE_CHECKING:
     from das_jax.classifier.prepare import Prepared
+
+_PROFILE = ("profile_values", "profile_columns", "profile_bounds")
 
 
 @dataclasses.dataclass(eq=False)
@@ -22,6 +25,7 @@ class NgramTerm(Term):
     index: ngrams.NgramIndex
     weights: np.ndarray  # [columns, labels]
     bias: np.ndarray  # [labels]
+    profiles: scipy.sparse.csr_array | None = None  # [labels, columns]: their typical n-grams.
     left_out: tuple[np.ndarray, np.ndarray] | None = None
 
     @classmethod
@@ -68,16 +72,45 @@ class NgramTerm(Term):
         evidence = ngrams.split_over_tokens(texts.tokens, features, features.values.data * weights)
         return Split(texts.cached(self.logits), evidence)
 
+    def familiarity(self, texts: Tokenized, label: np.ndarray) -> Familiarity | None:
+        """Gives the share of listed n-grams, and the cosine to the label's profile."""
+        if self.profiles is None:
+            return None
+        features = texts.cached(self.features)
+        columns, values = features.values.indices, features.values.data
+        owners = np.repeat(np.arange(len(texts)), np.diff(features.values.indptr))
+        known, every = (
+            np.bincount(owners, features.counts * x, len(texts)) for x in (columns > 0, 1)
+        )
+        typical = self._profile_table[columns, label[owners]]
+        return Familiarity(
+            known / np.maximum(every, 1), np.bincount(owners, values * typical, len(texts))
+        )
+
     def store(self) -> tuple[None, dict[str, Any]]:
         """Gives the arrays. The weights are already rounded to float16."""
-        index = {"buckets": self.index.buckets, "idf": self.index.idf}
-        return None, index | {"weights": self.weights.astype(np.float16), "bias": self.bias}
+        arrays = {"buckets": self.index.buckets, "idf": self.index.idf, "bias": self.bias}
+        if (own := self.profiles) is not None:
+            arrays |= dict(
+                zip(_PROFILE, (own.data.astype(np.float16), own.indices, own.indptr), strict=True)
+            )
+        return None, arrays | {"weights": self.weights.astype(np.float16)}
 
     @classmethod
     def restore(cls, settings: None, arrays: dict[str, Any]) -> Self:
         """Rebuilds the term from its arrays."""
         index = ngrams.NgramIndex(arrays["buckets"], arrays["idf"])
-        return cls(index, arrays["weights"].astype(np.float32), arrays["bias"])
+        term = cls(index, arrays["weights"].astype(np.float32), arrays["bias"])
+        if _PROFILE[0] in arrays:  # Models before format 3 have none.
+            values, *places = map(arrays.__getitem__, _PROFILE)
+            term.profiles = scipy.sparse.csr_array(
+                (np.float32(values), *places), term.weights.T.shape
+            )
+        return term
+
+    @functools.cached_property
+    def _profile_table(self) -> np.ndarray:
+        return cast(scipy.sparse.csr_array, self.profiles).T.toarray()
 
     @functools.cached_property
     def _means(self) -> np.ndarray:

@@ -1,0 +1,137 @@
+"""When a model abstains, and what it promises about the other rows."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from das_jax.classifier import intervals
+from das_jax.classifier.term import Familiarity
+
+CONFIDENCE = 0.9  # That the promise holds.
+REASONS = ("", "unsure", "unfamiliar", "empty")
+ANSWERED, UNSURE, UNFAMILIAR, EMPTY = range(4)
+
+_THRESHOLDS = 100
+_FAMILIAR_QUANTILES, _OF_MEDIAN = (0.04, 0.05), (0.5, 0.6)
+
+
+@dataclasses.dataclass(frozen=True)
+class Abstention:
+    """The limits that held-out rows set."""
+
+    threshold: float | None = None  # The least probability that is answered; None answers nothing.
+    target: float = 0.0
+    note: str = ""  # The promise, or why there is none.
+    lines: tuple[float, ...] = ()  # The least `signs` of a familiar text.
+    counts: tuple[int, ...] = ()  # The held-out rows, by reason.
+
+    def reasons(self, confidence: np.ndarray, signs: np.ndarray | None) -> np.ndarray:
+        """Numbers each text's reason to abstain, given its probability and its `signs`."""
+        sure = confidence >= (np.inf if self.threshold is None else self.threshold)
+        strange = False if signs is None else (signs < self.lines).any(axis=1)
+        return np.select(
+            [np.broadcast_to(strange, len(sure)), ~sure], [UNFAMILIAR, UNSURE], ANSWERED
+        )
+
+    def drift(self, counts: np.ndarray) -> str:
+        """Says if a batch, with these `counts` by reason, is unlike the held-out rows."""
+        if not self.counts or self.threshold is None:
+            return ""
+        ours, theirs = np.array(self.counts[:EMPTY]), counts[:EMPTY]
+        for what, reasons, gap in (
+            ("are unfamiliar", [UNFAMILIAR], 0.04),
+            ("abstain", [UNSURE, UNFAMILIAR], 0.1),
+        ):
+            usual, found, pooled = (
+                x[reasons].sum() / max(x.sum(), 1) for x in (ours, theirs, ours + theirs)
+            )
+            error = math.sqrt(pooled * (1 - pooled) * (1 / ours.sum() + 1 / max(theirs.sum(), 1)))
+            if theirs[reasons].sum() >= 5 and found - usual > max(gap, 3 * error):
+                return (
+                    f"These texts are unlike the training data: {found:.0%} {what}, against "
+                    f"{usual:.0%} of its held-out rows. The promise of {percent(self.target)} does "
+                    "not hold for them. Label a sample, and check it with `das-jax evaluate`."
+                )
+        return ""
+
+
+def percent(share: float) -> str:
+    """Formats a share with the digits that it needs, such as 95% or 99.5%."""
+    return f"{100 * share:.6g}%"
+
+
+def signs(familiarity: Familiarity, scores: np.ndarray) -> np.ndarray:
+    """Gives two signs [texts, 2] that a text belongs to some label. Either is low off topic.
+
+    One is its resemblance to its best label, and the other the lead of that label's score. Both
+    shrink with the unknown share of the text, so that one known fragment cannot speak for it all.
+    """
+    known, resemblance = familiarity
+    return np.stack([resemblance * known**6, scores.max(axis=1) * known**2], axis=1)
+
+
+def familiar_lines(signs: np.ndarray, labels: int) -> tuple[float, ...]:
+    """Sets a line under each sign, from held-out rows alone."""
+    if not len(signs):
+        return ()
+    lows = np.quantile(signs, _FAMILIAR_QUANTILES, axis=0).diagonal()
+    lines = np.minimum(lows, np.multiply(_OF_MEDIAN, np.median(signs, axis=0)))
+    # Among few labels, a small lead is doubt between them and no sign of another topic.
+    return float(lines[0]), float(lines[1]) * (labels > 5)
+
+
+def choose_threshold(
+    confidence: np.ndarray, right: np.ndarray, groups: np.ndarray, target: float
+) -> tuple[float | None, str]:
+    """Finds the lowest probability at which answers are shown to reach `target`, and says so.
+
+    This is fixed-sequence testing (Learn then Test, Angelopoulos et al. 2021): thresholds are
+    tested from high to low until one fails, so that the many tests need no correction.
+    """
+    order = np.argsort(-confidence, kind="stable")
+    confidence, right, groups = np.append(confidence[order], 0), right[order], groups[order]
+    ends = np.flatnonzero(np.diff(confidence) < 0) + 1  # A threshold cannot part equal values.
+    wanted = np.linspace(0, len(right), _THRESHOLDS + 1)[1:]
+    tested = np.unique(ends[np.searchsorted(ends, wanted)]).tolist() if len(ends) else []
+    correlation, passed = intervals.correlation_in_groups(right, groups), 0
+
+    def bound(accuracy: float, end: int) -> float:
+        rows = intervals.effective_rows(right[:end], groups[:end], correlation)
+        return intervals.lower_bound(accuracy, rows, CONFIDENCE)
+
+    # Too few rows prove nothing, so start where the probabilities themselves expect the best bound.
+    expected = [intervals.lower_bound(confidence[:end].mean(), end, CONFIDENCE) for end in tested]
+    for end in tested[_start(expected, target) :]:
+        if bound(right[:end].mean(), end) < target:
+            break
+        passed = end
+    if not passed:
+        return None, _why_none(len(np.unique(groups)), target)
+    # Halfway to the next row, so that rounding never moves a held-out row across the line.
+    threshold = float(confidence[passed - 1 : passed + 1].mean())
+    return threshold, (
+        f"With {CONFIDENCE:.0%} confidence, at least {percent(target)} of the model's answers are "
+        f"right on new texts like the held-out ones. It answers a familiar text from a "
+        f"probability of {threshold:.3f}."
+    )
+
+
+def _start(expected: list[float], target: float) -> int:
+    """The test with the most power: the expected bound's lead, in its own standard errors."""
+    leads = (np.array(expected) - target) * np.sqrt(np.arange(1, len(expected) + 1))
+    return int(leads.argmax() if leads.max() > 0 else np.argmax(expected)) if expected else 0
+
+
+def _why_none(rows: int, target: float) -> str:
+    needed = math.ceil(math.log(1 - CONFIDENCE) / math.log(target))
+    why = f"even the model's surest held-out answers are not shown to be {percent(target)} right"
+    if rows < needed:
+        why = (
+            f"showing {percent(target)} accuracy takes at least {needed:,} independent held-out "
+            f"rows, and there are {rows:,}"
+        )
+    return (
+        f"Every row abstains, still with its best label: {why}. Add data, or lower "
+        "--config.abstain.target_accuracy."
+    )

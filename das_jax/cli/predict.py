@@ -1,0 +1,133 @@
+"""`das-jax predict` and `das-jax explain`."""
+
+import collections
+import itertools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from das_jax.classifier import results
+from das_jax.classifier.abstention import REASONS
+from das_jax.classifier.model import Model
+from das_jax.cli.inputs import check_out, examples_of, open_inputs, say_cut
+from das_jax.data import tables, writers
+from das_jax.data.columns import Columns
+from das_jax.data.examples import Example
+from das_jax.data.rows import Row
+from das_jax.support import files, limits, parallel
+from das_jax.support.errors import UserError
+
+
+def predict(config: ConfigDict, model_path: str, out: Path, top_k: int = 1) -> None:
+    """Writes each row of the file with the model's answer added."""
+    check_out(out, writers.WRITERS, config.data.path)
+    model, table, columns = open_inputs(config, model_path)
+
+    def answer(texts: list[Example]) -> list[results.Record]:
+        return results.predictions(model, model.predict(texts), top_k)
+
+    _answer_rows(model, table, columns, out, answer)
+
+
+def explain(
+    config: ConfigDict,
+    model_path: str,
+    out: Path,
+    top_k: int = 1,
+    label: str | None = None,
+    against: str | None = None,
+) -> None:
+    """Writes each row with its tokens' evidence and attention, as JSON Lines or a page."""
+    check_out(out, [".jsonl", ".html"], config.data.path)
+    model, table, columns = open_inputs(config, model_path)
+    chosen = model.labels.chosen(label), model.labels.chosen(against)
+    if out.suffix.lower() == ".html":
+        return _write_page(model, table, columns, out, *chosen)
+
+    def answer(texts: list[Example]) -> list[results.Record]:
+        return results.explanations(model, model.explain(texts, *chosen), top_k)
+
+    return _answer_rows(model, table, columns, out, answer)
+
+
+def _answer_rows(
+    model: Model,
+    table: tables.Table,
+    columns: Columns,
+    out: Path,
+    answer: Callable[[list[Example]], list[results.Record]],
+) -> None:
+    """Streams the table's rows through `answer` into `out`."""
+    counts: collections.Counter[str] = collections.Counter()
+    cuts = model.preprocessor.max_tokens
+
+    def work(rows: list[tuple[Row, Example]]) -> list[results.Record]:
+        answered = zip(rows, answer([text for _, text in rows]), strict=True)
+        return [_joined(row.cells, record) for (row, _), record in answered]
+
+    def records() -> Iterator[results.Record]:
+        rows = examples_of(model, table, columns)
+        for chunk in parallel.in_chunks(work, rows, lambda row: model.size(row[1])):
+            counts.update(record["reason"] for record in chunk)
+            counts["cut"] += sum(r["cut_tokens"] > 0 for r in chunk) if cuts else 0
+            yield from chunk
+
+    def header() -> results.Record:
+        # A pass of its own: JSON rows need not all have the same fields.
+        theirs = writers.header_of(row.cells for row in table)
+        return _joined(theirs, answer([Example("", mask=model.empty_mask)])[0])
+
+    writers.write_records(out, header, records())
+    _say_written(model, out, counts)
+    say_cut(model, counts["cut"])
+
+
+def _joined(cells: dict[str, Any], record: results.Record) -> results.Record:
+    """The input's columns, then ours. One of theirs with a name of ours becomes input_NAME."""
+    if record.keys().isdisjoint(cells):
+        return cells | record
+
+    def free(name: str) -> str:
+        return free(f"input_{name}") if name in record or name in cells else name
+
+    return {free(name) if name in record else name: v for name, v in cells.items()} | record
+
+
+def _write_page(
+    model: Model, table: tables.Table, columns: Columns, out: Path, label: int, against: int
+) -> None:
+    from das_jax.reports import cards, render
+
+    rows = list(itertools.islice(examples_of(model, table, columns), limits.PAGE_ROWS + 1))
+    if len(rows) > limits.PAGE_ROWS:
+        raise UserError(
+            f"{table.path} has more than {limits.PAGE_ROWS:,} rows, the most that a page can "
+            "hold. Write .jsonl instead, or explain a part of the file."
+        )
+
+    def labelled(row: Row, example: Example) -> Example:
+        labels = columns.labels_of(row)
+        return example._replace(label=labels[0]) if len(labels) == 1 else example
+
+    shown = list(cards.explain_as_cards(model, itertools.starmap(labelled, rows), label, against))
+    values = {"name": table.path.name, "note": model.abstention.note, "highlight": model.highlight}
+    files.write_text(out, render("explanations.html", cards=shown, **values))
+    _say_written(model, out, collections.Counter(card.reason for card in shown))
+
+
+def _say_written(model: Model, out: Path, by_reason: collections.Counter[str]) -> None:
+    counts = np.array([by_reason[reason] for reason in REASONS])
+    why = ", ".join(
+        f"{by_reason[reason]:,} {reason}" for reason in REASONS[1:] if by_reason[reason]
+    )
+    rest = f", the rest abstain ({why})" if why else ""
+    print(
+        f"Wrote {counts.sum():,} rows to {out}; {counts[0] / counts.sum():.1%} are answered{rest}."
+    )
+    if model.abstention.threshold is None:
+        print(model.abstention.note)
+    elif drift := model.abstention.drift(counts):
+        print(drift)
