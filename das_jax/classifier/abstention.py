@@ -13,7 +13,9 @@ REASONS = ("", "unsure", "unfamiliar", "empty")
 ANSWERED, UNSURE, UNFAMILIAR, EMPTY = range(4)
 
 _THRESHOLDS = 100
-_FAMILIAR_QUANTILES, _OF_MEDIAN = (0.04, 0.05), (0.5, 0.6)
+# Each sign's line leaves this share of the held-out rows below it, unless that is near the median.
+_UNFAMILIAR_SHARE, _OF_MEDIAN = 0.04, 0.7
+SHORT_SHARE = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Abstention:
     target: float = 0.0
     note: str = ""  # The promise, or why there is none.
     lines: tuple[float, ...] = ()  # The least `signs` of a familiar text.
+    short: float = 1.0  # The length in tokens that `SHORT_SHARE` of the held-out texts are below.
     counts: tuple[int, ...] = ()  # The held-out rows, by reason.
 
     def reasons(self, confidence: np.ndarray, signs: np.ndarray | None) -> np.ndarray:
@@ -61,13 +64,15 @@ def percent(share: float) -> str:
     return f"{100 * share:.6g}%"
 
 
-def signs(familiarity: Familiarity, scores: np.ndarray) -> np.ndarray:
+def signs(familiarity: Familiarity, scores: np.ndarray, length: np.ndarray) -> np.ndarray:
     """Gives two signs [texts, 2] that a text belongs to some label. Either is low off topic.
 
     One is its resemblance to its best label, and the other the lead of that label's score. Both
-    shrink with the unknown share of the text, so that one known fragment cannot speak for it all.
+    shrink with the unknown share of the text, and the first if its `length`, as a multiple of a
+    short held-out text's, is below 1. So one known fragment cannot stand for a whole text.
     """
     known, resemblance = familiarity
+    resemblance = resemblance * np.sqrt(np.minimum(length, 1))
     return np.stack([resemblance * known**6, scores.max(axis=1) * known**2], axis=1)
 
 
@@ -75,10 +80,10 @@ def familiar_lines(signs: np.ndarray, labels: int) -> tuple[float, ...]:
     """Sets a line under each sign, from held-out rows alone."""
     if not len(signs):
         return ()
-    lows = np.quantile(signs, _FAMILIAR_QUANTILES, axis=0).diagonal()
-    lines = np.minimum(lows, np.multiply(_OF_MEDIAN, np.median(signs, axis=0)))
+    lows, medians = np.quantile(signs, [_UNFAMILIAR_SHARE, 0.5], axis=0)
+    resemblance, lead = np.minimum(lows, _OF_MEDIAN * medians).tolist()
     # Among few labels, a small lead is doubt between them and no sign of another topic.
-    return float(lines[0]), float(lines[1]) * (labels > 5)
+    return resemblance, lead * (labels > 5)
 
 
 def choose_threshold(

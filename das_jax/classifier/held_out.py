@@ -62,11 +62,15 @@ def calibrate(parts: Sequence[HeldOut], prior: list[float], target: float, seed:
     gold = np.concatenate([model.labels.numbers_of(part.examples) for part in parts])
     scales = calibration.fit_scales(model.rule, logits, gold, prior)
 
-    answered = [_answered(part, own, scales) for part, own in zip(parts, by_part, strict=True)]
+    lengths = np.concatenate([part.texts.tokens.lengths for part in parts])
+    short = max(np.quantile(lengths, abstention.SHORT_SHARE), 1) if len(lengths) else 1
+    limits = Abstention(0, target, short=float(short))
+    answered = [
+        _answered(part, own, scales, limits) for part, own in zip(parts, by_part, strict=True)
+    ]
     best, confidence, reason, signs = map(np.concatenate, zip(*answered, strict=True))
-    limits = Abstention(
-        0, target, lines=abstention.familiar_lines(signs[reason == 0], len(model.labels))
-    )
+    lines = abstention.familiar_lines(signs[reason == 0], len(model.labels))
+    limits = dataclasses.replace(limits, lines=lines)
     if limits.lines:
         reason = np.maximum(reason, limits.reasons(confidence, signs))
     familiar, groups = reason == 0, np.concatenate([part.examples.groups for part in parts])
@@ -87,9 +91,11 @@ def _logits(part: HeldOut) -> Logits:
     return {name: np.concatenate([each[name] for each in found]) for name in model.terms}
 
 
-def _answered(part: HeldOut, logits: Logits, scales: dict[str, float]) -> list[np.ndarray]:
+def _answered(
+    part: HeldOut, logits: Logits, scales: dict[str, float], limits: Abstention
+) -> list[np.ndarray]:
     """Each row's best label, its probability, a reason that no threshold changes, and its signs."""
-    model = dataclasses.replace(part.model, scales=scales, abstention=Abstention(0))
+    model = dataclasses.replace(part.model, scales=scales, abstention=limits)
 
     def work(rows: slice, texts: Tokenized) -> tuple[np.ndarray, ...]:
         found = model.answer({name: values[rows] for name, values in logits.items()}, texts)

@@ -108,7 +108,8 @@ class Model:
         """Computes `abstention.signs`, from the cheapest term that measures familiarity."""
         terms = sorted(self.terms.values(), key=lambda term: term.cost)
         found = (term.familiarity(texts, answers.best) for term in terms)
-        return abstention.signs(next(filter(None, found)), answers.scores)
+        length = texts.tokens.lengths / self.abstention.short
+        return abstention.signs(next(filter(None, found)), answers.scores, length)
 
     def size(self, text: Text) -> int:
         """Measures the memory that a text's answer takes, in characters' worth."""

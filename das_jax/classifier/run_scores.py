@@ -2,7 +2,10 @@
 
 import functools
 import operator
+from collections.abc import Mapping
 from typing import NamedTuple
+
+import numpy as np
 
 from das_jax.classifier import evaluation
 from das_jax.classifier.evaluation import Judged
@@ -13,8 +16,9 @@ from das_jax.data.corpus import Corpus
 from das_jax.data.examples import Examples
 from das_jax.text.preprocessing import Tokenized
 
-# A given test split is scored whole, as its makers meant, unless its seen rows add more than this.
-_TOLERATED_GAIN = 0.02
+# New texts resemble old ones too, so a given split is scored whole, as its makers meant. That ends
+# where its other rows have this many times its errors, or this much more.
+_TOLERATED_RATIO, _TOLERATED_GAIN = 4 / 3, 0.05
 _LEAST_UNSEEN = 30
 _MAIN = ("accuracy", "macro_f1", "tail_f1", "rows")
 
@@ -28,25 +32,36 @@ class Scored(NamedTuple):
     scores: Record
 
 
-def score_run(corpus: Corpus, fitted: Fitted, test: Tokenized | None = None) -> dict[str, Scored]:
-    """Scores `valid` and `test`, where there are rows. `test` may have that split's tokens."""
+def score_run(
+    corpus: Corpus, fitted: Fitted, tokens: Mapping[str, Tokenized] = {}
+) -> dict[str, Scored]:
+    """Scores `valid` and `test`, where there are rows. `tokens` may have those of either."""
     model, found = fitted.model, {}
-    if parts := fitted.held_out:
-        folds = 0 if corpus.folds is None else int(corpus.folds.max()) + 1
-        found["valid"] = _scored(parts, 1 - 1 / folds if folds else 1)
+
+    def split(name: str) -> HeldOut:
+        examples = corpus.splits[name]
+        return HeldOut(model, examples, tokens.get(name) or model.preprocessor.corpus(examples)[1])
+
+    if corpus.folds is not None:
+        folds = int(corpus.folds.max()) + 1
+        found["valid"] = _scored(fitted.held_out, 1 - 1 / folds)
         found["valid"].scores["folds"] = folds
-    if corpus.test:
-        texts = model.preprocessor.corpus(corpus.test)[1] if test is None else test
-        found["test"] = _test(corpus, HeldOut(model, corpus.test, texts), found.get("valid"))
-    elif corpus.folds is not None and corpus.is_one_file:
+    elif corpus.valid and corpus.valid_is_from_train:
+        found["valid"] = _scored(fitted.held_out)
+    elif corpus.valid:
+        found["valid"] = _given(split("valid"), corpus.is_unseen("valid"), None)
+    if corpus.test and corpus.is_one_file:
+        found["test"] = _scored([split("test").take(corpus.test.once())])
+    elif corpus.test:
+        found["test"] = _given(split("test"), corpus.is_unseen("test"), found.get("valid"))
+    elif corpus.is_one_file and corpus.folds is not None:
         found["test"] = found["valid"]
     return found
 
 
-def _test(corpus: Corpus, part: HeldOut, valid: Scored | None) -> Scored:
-    if corpus.is_one_file:
-        return _scored([part.take(part.examples.once())])
-    whole, unseen = _scored([part]), corpus.is_unseen("test")
+def _given(part: HeldOut, unseen: np.ndarray, valid: Scored | None) -> Scored:
+    """Scores a split that came with the data. If too few rows are unseen, `valid` stands in."""
+    whole = _scored([part])
     if unseen.all():
         return whole
     rows = unseen & part.examples.once()
@@ -59,13 +74,14 @@ def _test(corpus: Corpus, part: HeldOut, valid: Scored | None) -> Scored:
         clean = valid._replace(scores=dict(valid.scores))
     else:
         return whole
-    gain = whole.scores["accuracy"] - clean.scores["accuracy"]
+    errors, unseen_errors = (1 - each.scores["accuracy"] for each in (whole, clean))
+    flattered = unseen_errors > min(_TOLERATED_RATIO * errors, errors + _TOLERATED_GAIN)
     both: Record = {"seen_rows": int((~unseen).sum())}
     both |= {
         key: {name: x.scores[name] for name in _MAIN}
         for key, x in (("all_rows", whole), ("unseen_rows", clean))
     }
-    chosen = clean if gain > _TOLERATED_GAIN else whole
+    chosen = clean if flattered else whole
     chosen.scores.update(both)
     return chosen
 
@@ -79,13 +95,13 @@ def _scored(parts: list[HeldOut], trained_on: float = 1) -> Scored:
 
 
 def on_seen_rows(scores: Record) -> str:
-    """Says how a given test split was scored, if some of its rows are not new to the model."""
+    """Says how a given split was scored, if some of its rows are not new to the model."""
     if "seen_rows" not in scores:
         return ""
     whole, unseen = scores["all_rows"], scores["unseen_rows"]
     return (
-        f"{scores['seen_rows']:,} of the {whole['rows']:,} test rows have a near copy or their "
-        f"group in train or valid. Accuracy is {whole['accuracy']:.1%} with them, and "
-        f"{unseen['accuracy']:.1%} on {unseen['rows']:,} rows that have none. The test scores "
-        f"are of the {'former' if scores['accuracy'] == whole['accuracy'] else 'latter'}."
+        f"{scores['seen_rows']:,} of its {whole['rows']:,} rows have a near copy or their group in "
+        f"an earlier split. Accuracy is {whole['accuracy']:.1%} with them, and "
+        f"{unseen['accuracy']:.1%} on {unseen['rows']:,} rows that have none. The scores are of "
+        f"the {'former' if scores['accuracy'] == whole['accuracy'] else 'latter'}."
     )

@@ -79,7 +79,7 @@ def _lead(
     fitted = fit(corpus, prepared, path, hosts)
     model, audited = with_best_highlight(fitted.model, fitted.held_out)
     fitted = fitted._replace(model=model)
-    scored = score_run(corpus, fitted, test)
+    scored = score_run(corpus, fitted, {"valid": prepared.valid, "test": test})
     scores = {split: each.scores for split, each in scored.items()}
     if with_all_words := _with_all_words(corpus, prepared, path, store, hosts):
         say("Training once more with the removed words, to measure what removing them costs.")

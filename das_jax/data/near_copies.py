@@ -5,7 +5,6 @@ little, so another greeting does not part two texts, and a shared template does 
 """
 
 import functools
-import zlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -16,10 +15,10 @@ from scipy.sparse.csgraph import connected_components
 from das_jax.data.rows import plain
 from das_jax.support import parallel
 
-# A character of a script without spaces, or else a word.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_UNIT = regex.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
-_NUMBER = regex.compile(r"\d+")
+_SIGN, _DIGIT, _CHARACTER, _LETTER = range(4)  # A character of a script without spaces is a word.
+_KINDS = regex.compile(
+    r"(\W)|(\d)|([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}])|(.)"
+)
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 _LEAST_DICE = 0.6
@@ -38,11 +37,12 @@ def clusters(texts: Sequence[str]) -> np.ndarray | None:
     Gives None if nearly all follow a few templates: holding those out would leave nothing to learn.
     """
     most = int(np.clip(_HELD_NGRAMS / max(len(texts), 1), 16, 256))
-    parts = parallel.in_processes(functools.partial(_sketch, most=most), parallel.runs(texts))
+    parts = parallel.in_threads(functools.partial(_sketch, most=most), parallel.runs(texts))
     hashes, counts, forms = map(np.concatenate, zip(*parts, strict=True))
     # Texts that differ only in numbers and punctuation are compared, and counted, once.
+    forms = np.where(counts, forms, np.arange(len(texts), dtype=np.uint64))
     _, first, form = np.unique(forms, return_index=True, return_inverse=True)
-    listed = np.unique(hashes)
+    listed = _distinct(hashes)
     columns = np.searchsorted(listed, hashes).astype(np.int32)
     bounds = np.append(0, np.cumsum(counts))
     shape = len(texts), len(listed)
@@ -63,10 +63,7 @@ def _sketch(texts: list[str], most: int) -> tuple[np.ndarray, np.ndarray, np.nda
 
     The hash of a single word is odd.
     """
-    split = [_UNIT.findall(_NUMBER.sub("0", plain(text))) or [text] for text in texts]
-    hash_of = functools.cache(lambda unit: zlib.crc32(unit.encode(errors="replace")))
-    units = np.array([hash_of(unit) for text in split for unit in text], np.uint64)
-    owners = np.repeat(np.arange(len(texts), dtype=np.uint64), list(map(len, split)))
+    units, owners = _words(texts)
     keys, ngram, forms = [], units, np.zeros(len(texts), np.uint64)
     for size in 1, 2, 3:
         if size > 1:
@@ -76,10 +73,34 @@ def _sketch(texts: list[str], most: int) -> tuple[np.ndarray, np.ndarray, np.nda
         np.add.at(forms, own[whole], ngram[whole])
         hashes = ngram >> np.uint64(33) << np.uint64(1) | np.uint64(size == 1)
         keys.append((own << np.uint64(32) | hashes)[whole])
-    found = np.unique(np.concatenate(keys))
+    found = _distinct(np.concatenate(keys))
     own = (found >> np.uint64(32)).astype(np.int64)
     kept = np.arange(len(own)) - np.searchsorted(own, own) < most
     return found[kept].astype(np.uint32), np.bincount(own[kept], minlength=len(texts)), forms
+
+
+def _words(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """A hash of each word, with all numbers alike, and the text that it stands in."""
+    joined = "\n".join(["", *map(plain, texts)]).encode("utf-32-le", "replace")
+    points = np.frombuffer(joined, np.uint32).astype(np.intp)
+    table = np.bincount(points, minlength=1)
+    used = np.flatnonzero(table)
+    table[used] = [_KINDS.match(chr(point)).lastindex - 1 for point in used.tolist()]
+    kinds, owners = table[points], np.cumsum(points == ord("\n"), dtype=np.uint64) - np.uint64(1)
+    opens = (np.diff(kinds, prepend=_SIGN) != 0) | (kinds == _CHARACTER)
+    starts = np.flatnonzero(opens)
+    position = np.arange(len(points)) - np.append(0, starts)[np.cumsum(opens)]
+    mixed = (points + (position << 21)).astype(np.uint64) * _MIX
+    hashes = np.add.reduceat((mixed ^ mixed >> np.uint64(29)) * _MIX, starts)
+    hashes[kinds[starts] == _DIGIT] = 1
+    words = kinds[starts] != _SIGN
+    return hashes[words], owners[starts[words]]
+
+
+def _distinct(values: np.ndarray) -> np.ndarray:
+    """Several times quicker than `np.unique`, which hashes."""
+    values = np.sort(values)
+    return values[np.append(True, values[1:] != values[:-1])[: len(values)]]
 
 
 def _similar_pairs(ngrams: scipy.sparse.csr_array, is_word: np.ndarray) -> Iterator[np.ndarray]:

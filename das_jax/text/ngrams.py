@@ -119,9 +119,10 @@ def _count(tokens: Tokens, found: Occurrences, features: int) -> tuple[np.ndarra
 class Features(NamedTuple):
     """The TF-IDF matrix of some texts, and where each n-gram stands in them."""
 
-    values: scipy.sparse.csr_array  # [texts, columns]; each row has length 1, or 0.
+    values: scipy.sparse.csr_array  # [texts, columns]; each row has length 1 at most.
     counts: np.ndarray  # How often each stored value's n-gram stands in its text.
     found: Occurrences
+    known: np.ndarray  # [texts]: the share of its n-grams that are listed.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -137,15 +138,25 @@ class NgramIndex:
         columns[self.buckets] = np.arange(len(self.buckets))
         return columns
 
-    def features(self, tokens: Tokens) -> Features:
-        """Computes sublinear TF-IDF features, with rows of length 1."""
+    def features(self, tokens: Tokens, shrink: bool = False) -> Features:
+        """Computes sublinear TF-IDF features, with rows of length 1.
+
+        With `shrink`, a text with under half of its n-grams listed gets a shorter row, so that one
+        known fragment does not speak for all of it.
+        """
         found = find(tokens, self._columns)
         bounds, columns, counts = _count(tokens, found, len(self.buckets))
         values = (1 + np.log(counts, dtype=np.float32)) * self.idf.take(columns)
         squares = np.add.reduceat(np.append(values**2, np.float32(0)), bounds[:-1])
-        values /= np.repeat(np.sqrt(squares + 1e-12), np.diff(bounds))
+        unknown = np.append(counts * (columns == 0), 0)[bounds[:-1]]  # Column 0 comes first.
+        every = np.diff(found.bounds[tokens.bounds]) + tokens.lengths
+        known = np.where(every, 1 - unknown / np.maximum(every, 1), 0).astype(np.float32)
+        length = np.minimum(2 * known, 1) if shrink else np.float32(1)
+        values *= np.repeat(length / np.sqrt(squares + 1e-12), np.diff(bounds))
         shape = (len(tokens), len(self.buckets))
-        return Features(scipy.sparse.csr_array((values, columns, bounds), shape), counts, found)
+        return Features(
+            scipy.sparse.csr_array((values, columns, bounds), shape), counts, found, known
+        )
 
 
 def build_index(

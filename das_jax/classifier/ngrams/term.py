@@ -54,7 +54,7 @@ class NgramTerm(Term):
 
     def features(self, texts: Tokenized) -> ngrams.Features:
         """Computes the texts' TF-IDF features."""
-        return self.index.features(texts.tokens)
+        return self.index.features(texts.tokens, shrink=self.profiles is not None)
 
     def logits(self, texts: Tokenized) -> np.ndarray:
         """Computes logits [texts, labels]."""
@@ -79,13 +79,8 @@ class NgramTerm(Term):
         features = texts.cached(self.features)
         columns, values = features.values.indices, features.values.data
         owners = np.repeat(np.arange(len(texts)), np.diff(features.values.indptr))
-        known, every = (
-            np.bincount(owners, features.counts * x, len(texts)) for x in (columns > 0, 1)
-        )
-        typical = self._profile_table[columns, label[owners]]
-        return Familiarity(
-            known / np.maximum(every, 1), np.bincount(owners, values * typical, len(texts))
-        )
+        typical = self._profile_table.take(columns * len(self.bias) + label[owners])
+        return Familiarity(features.known, np.bincount(owners, values * typical, len(texts)))
 
     def store(self) -> tuple[None, dict[str, Any]]:
         """Gives the arrays. The weights are already rounded to float16."""
@@ -110,7 +105,7 @@ class NgramTerm(Term):
 
     @functools.cached_property
     def _profile_table(self) -> np.ndarray:
-        return cast(scipy.sparse.csr_array, self.profiles).T.toarray()
+        return cast(scipy.sparse.csr_array, self.profiles).T.toarray(order="C")
 
     @functools.cached_property
     def _means(self) -> np.ndarray:
