@@ -7,7 +7,7 @@ import numpy as np
 
 from das_jax.data.examples import Example, Examples
 from das_jax.support.errors import UserError
-from das_jax.text import phrases
+from das_jax.text import identifiers, listed, phrases
 from das_jax.text.tokens import Tokenizer, Tokens
 
 
@@ -32,21 +32,37 @@ class Impermissible:
                 "list of [start, end] character offsets a text, which may be empty."
             )
 
+    def find(
+        self, texts: Sequence[str], tokenizer: Tokenizer, tokens: Tokens | None = None
+    ) -> tuple[phrases.Passages, np.ndarray]:
+        """Finds each place where a listed word stands, and which one stands there.
+
+        `tokens` are the texts' uncut tokens, if they are at hand.
+        """
+        if tokenizer.rules == 1:
+            tokens = tokenizer(texts) if tokens is None else tokens
+            return phrases.find(tokens, tokenizer(self.words))
+        # The model reads a long number as its shape, so that is what it must not see.
+        shaped = (list(map(identifiers.shaped, strings)) for strings in (texts, self.words))
+        return listed.find(*shaped)[:2]
+
     def passages(
-        self, examples: Sequence[Example], tokens: Tokens, tokenizer: Tokenizer
+        self, examples: Sequence[Example], tokens: Tokens | None, tokenizer: Tokenizer
     ) -> phrases.Passages:
-        """Finds the impermissible passages of examples whose uncut `tokens` are given."""
+        """Finds the impermissible passages of examples. `tokens` is as for `find`."""
         self.check(examples)
         own = phrases.Passages.of([example.mask or () for example in examples])
-        return own.join(phrases.find(tokens, tokenizer(self.words))[0]) if self.words else own
+        texts = [example.text for example in examples]
+        return own.join(self.find(texts, tokenizer, tokens)[0]) if self.words else own
 
     def visible(self, examples: Sequence[Example], tokenizer: Tokenizer) -> Sequence[Example]:
         """Overwrites what is removed with spaces, so that offsets stay as they are."""
         if not self.removed:
             return examples
-        texts = [example.text for example in examples]
-        blanked = list(map(list, texts))
-        for text, start, end in np.transpose(self.passages(examples, tokenizer(texts), tokenizer)):
+        # Shaped first: with a word blanked out of it, an address would no longer be recognised.
+        shape = identifiers.shaped if tokenizer.rules > 1 else str
+        blanked = [list(shape(example.text)) for example in examples]
+        for text, start, end in np.transpose(self.passages(examples, None, tokenizer)):
             blanked[text][start:end] = " " * (end - start)
         return [
             e._replace(text="".join(x), mask=()) for e, x in zip(examples, blanked, strict=True)
