@@ -26,7 +26,7 @@ from das_jax.pretrained import Pretrained
 from das_jax.support import files, parallel
 from das_jax.support.errors import UserError
 from das_jax.support.store import TEMPORARY, Entry, Store
-from das_jax.text import phrases, vectors
+from das_jax.text import vectors
 from das_jax.text.impermissible import Impermissible
 from das_jax.text.preprocessing import Preprocessor, Tokenized
 from das_jax.text.tokens import Tokenizer, Tokens, has_han
@@ -178,8 +178,9 @@ def absent_words(examples: Examples, preprocessor: Preprocessor) -> list[str]:
     """Finds the impermissible words that no text holds."""
     tokenizer, words = preprocessor.tokenizer, preprocessor.impermissible.words
     absent = set(range(len(words)))
-    for tokens in parallel.in_processes(tokenizer, parallel.runs(examples.texts)) if words else ():
-        absent -= set(phrases.find(tokens, tokenizer(words))[1].tolist())
+    find = functools.partial(preprocessor.impermissible.find, tokenizer=tokenizer)
+    for _, found in parallel.in_processes(find, parallel.runs(examples.texts)) if words else ():
+        absent -= set(found.tolist())
         if not absent:
             break
     return [words[number] for number in sorted(absent)]

@@ -117,6 +117,8 @@ def _scan(
 ) -> Iterator[tuple[tuple[int, int], _Form]]:
     """From each unit, follows the next ones for as long as they begin a listed spelling."""
     for first in _UNIT.finditer(folded):
+        if folded[first.start()] not in prefixes:
+            continue
         unit, heads = first, [""]
         while unit:
             body, tail = (unit["word"] or unit[0]).replace(_BREAK, ""), unit["tail"] or ""
@@ -155,7 +157,7 @@ def _fold(text: str) -> str:
 
 
 def _unfolded(text: str, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Spans of the folded text as spans of `text`, with the invisible characters that they touch."""
+    """Maps spans of the folded text back to `text`, with any invisible character beside them."""
     if text.isascii() or not spans:
         return spans
     sizes = np.fromiter(map(len, map(_fold_character, text)), np.int64, len(text))

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from das_jax.data.examples import Example
+from das_jax.classifier.prepare import absent_words
+from das_jax.data.examples import Example, Examples
 from das_jax.text import listed
 from das_jax.text.impermissible import Impermissible
 from das_jax.text.preprocessing import Preprocessor
@@ -84,6 +85,11 @@ def test_a_listed_form_belongs_to_its_own_entry():
 def test_the_penalty_marks_plurals_too():
     marking = Preprocessor(impermissible=Impermissible(("nun",)))
     assert marking(["two nuns sang"]).marked.tolist() == [False, True, False]
+
+
+def test_training_finds_a_word_that_stands_only_in_the_plural():
+    marking = Preprocessor(impermissible=Impermissible(("nun", "monk")))
+    assert absent_words(Examples.of([Example("two nuns sang")]), marking) == ["monk"]
 
 
 def test_a_model_of_the_first_rules_blanks_what_it_always_did():
