@@ -1,5 +1,6 @@
 """The command line: `das-jax` and `python -m das_jax.main`. It only parses and calls."""
 
+import contextlib
 import gc
 import importlib
 import os
@@ -7,6 +8,8 @@ import sys
 import traceback
 from pathlib import Path
 from typing import Any
+
+from ml_collections import ConfigDict
 
 from das_jax import __version__
 from das_jax import config as configs
@@ -34,9 +37,22 @@ def main(arguments: list[str]) -> None:
         options[name] = Path(options[name]).expanduser()
 
     # Each command imports what it needs, and no more.
-    from das_jax.cli import process
+    from das_jax.cli import outputs, process
 
     process.tune()
+    lists = config.keywords.file, config.text.dictionary, config.deception.words
+    names = config.data.path, *lists, options.get("forbid")
+    inputs = [Path(name).expanduser() for name in names if name]
+    overwrite = options.pop("overwrite", False)
+    with contextlib.ExitStack() as stack:
+        if "out" in options:
+            outputs.check_out(options["out"], COMMANDS[command].endings, inputs)
+            stack.enter_context(outputs.claimed(options["out"], command, overwrite))
+        stack.enter_context(outputs.as_private_as(inputs, options.get("model")))
+        return _call(command, config, preset, options)
+
+
+def _call(command: str, config: ConfigDict, preset: str | None, options: dict[str, Any]) -> None:
     if command == "train":
         from das_jax.cli.train import train
         from das_jax.training import hosts
@@ -52,7 +68,6 @@ def main(arguments: list[str]) -> None:
         module = importlib.import_module(f"das_jax.cli.{command.replace('explain', 'predict')}")
         model = [options.pop("model")] if "model" in options else []
         getattr(module, command)(config, *model, **options)
-    return None
 
 
 def _unless_late_callback(fault: Any) -> None:

@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 
 from das_jax.audit import whole
 from das_jax.audit.forbidden import VERDICTS
-from das_jax.cli.inputs import check_out, examples_of, open_inputs
+from das_jax.cli.inputs import examples_of, open_inputs
 from das_jax.data import layout, masks
 from das_jax.keywords.lists import read_word_lines
 from das_jax.support import files, limits
@@ -23,7 +23,6 @@ def audit(
     rows: int | None = None,
 ) -> None:
     """Audits the model on the file's texts, and exits with status 2 on a verdict in `fail_on`."""
-    check_out(out, [".json", ".html"], config.data.path, forbid)
     failing = set() if fail_on is None else _failing_verdicts(fail_on, forbid)
     lines = read_word_lines(forbid) if forbid else []
     model, table, columns = open_inputs(config, model_path)

@@ -5,7 +5,7 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from das_jax.classifier import evaluation
-from das_jax.cli.inputs import check_out, open_inputs, rows_of, say_cut
+from das_jax.cli.inputs import open_inputs, rows_of, say_cut
 from das_jax.data import grouping, side_columns, spool
 from das_jax.data.examples import Dropped, read_examples, respelled
 from das_jax.support import files
@@ -15,8 +15,6 @@ from das_jax.support.store import TEMPORARY
 
 def evaluate(config: ConfigDict, model_path: str, out: Path | None = None) -> None:
     """Scores a model on a labelled file, and prints the main figures."""
-    if out:
-        check_out(out, [".json"], config.data.path)
     model, table, columns = open_inputs(config, model_path, need_label=True)
     dropped: Dropped = {}
     side = side_columns.Collector(side_columns.Named(config.data.group_column))

@@ -23,6 +23,7 @@ class Command(NamedTuple):
     help: str
     required: tuple[str, ...]
     optional: tuple[str, ...]
+    endings: tuple[str, ...] = ()  # Of its --out.
 
 
 FLAGS = {
@@ -54,6 +55,7 @@ FLAGS = {
     "process_id": Flag("I", "This one's number, from 0."),
     "model": Flag("DIR", "A run folder, or its model/."),
     "out": Flag("FILE", "Where to write; its ending chooses the format."),
+    "overwrite": Flag("", "Replace --out even if it is not this command's own, unedited output."),
     "top_k": Flag("K", "Also give the runners-up, to rank K."),
     "label": Flag("LABEL", "Explain this label, not the predicted one."),
     "against": Flag("LABEL", "Explain why the label and not this one."),
@@ -66,6 +68,7 @@ FLAGS = {
 _LEAST = {"top_k": 1, "rows": 1, "port": 0, "processes": 1, "process_id": 0}  # The whole numbers.
 _SPLIT = ("group_column", "split_column", "time_column")
 _FILE = ("text_column", "label_column", "encoding")
+_TABLES = (".jsonl", ".csv", ".xlsx")
 COMMANDS = {
     "train": Command(
         "Train a model, and write it with its metrics and a report (the default command).",
@@ -87,27 +90,32 @@ COMMANDS = {
     "evaluate": Command(
         "Score a model on labelled texts (.json).",
         ("model", "data"),
-        ("out", *_FILE, "group_column"),
+        ("out", "overwrite", *_FILE, "group_column"),
+        (".json",),
     ),
     "predict": Command(
         "Add a label to each row (.jsonl, .csv, .xlsx).",
         ("model", "data", "out"),
-        ("top_k", *_FILE),
+        ("overwrite", "top_k", *_FILE),
+        _TABLES,
     ),
     "explain": Command(
         "Show which words decided (.html, .jsonl).",
         ("model", "data", "out"),
-        ("label", "against", "top_k", *_FILE),
+        ("overwrite", "label", "against", "top_k", *_FILE),
+        (".jsonl", ".html"),
     ),
     "audit": Command(
         "Test whether the highlights can be believed (.html, .json).",
         ("model", "data", "out"),
-        ("forbid", "fail_on", "rows", *_FILE),
+        ("overwrite", "forbid", "fail_on", "rows", *_FILE),
+        (".json", ".html"),
     ),
     "keywords": Command(
         "Write keywords for an expert to edit (.csv, .xlsx).",
         ("out",),
-        ("data", "config", *_FILE, *_SPLIT, "dictionary"),
+        ("overwrite", "data", "config", *_FILE, *_SPLIT, "dictionary"),
+        _TABLES,
     ),
     "serve": Command(
         "Answer over HTTP, with a page to paste a text into.", ("model",), ("port", "host")
@@ -131,7 +139,7 @@ def usage(command: str | None) -> str:
         lines += [entry(name, each.help, 12) for name, each in COMMANDS.items()]
         names = tuple(FLAGS)
     else:
-        text, required, optional = COMMANDS[command]
+        text, required, optional, _ = COMMANDS[command]
         lines = [
             " ".join(["Usage: das-jax", command, *map(spelled, required), "[FLAGS]"]),
             "",
@@ -160,7 +168,10 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any], dict[str, Any]]:
     for name in FLAGS | fields:
         kind = configs.FIELDS[fields[name]].type if name in fields else str
         if name in _LEAST:
-            flags.DEFINE_integer(name, None, name, _LEAST[name], 65535, flag_values=values)
+            most = 65535 if name == "port" else None
+            flags.DEFINE_integer(name, None, name, _LEAST[name], most, flag_values=values)
+        elif name in FLAGS and not FLAGS[name].value:
+            flags.DEFINE_bool(name, None, name, flag_values=values)
         else:
             define: Any = {bool: flags.DEFINE_bool, tuple: flags.DEFINE_multi_string}
             define.get(kind, flags.DEFINE_string)(name, None, name, flag_values=values)
@@ -186,12 +197,15 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any], dict[str, Any]]:
         )
 
     given = {name: values[name].value for name in values if values[name].present}
+    for name in given.keys() & FLAGS.keys():
+        if values[name].present > 1 and FLAGS[name].value and not isinstance(given[name], list):
+            raise UserError(f"--{name} is given {values[name].present} times. Give it once.")
     overrides = {
         fields[name]: ",".join(value) if isinstance(value, list) else value
         for name, value in given.items()
         if name in fields
     }
-    _, required, optional = COMMANDS[command]
+    _, required, optional, _ = COMMANDS[command]
     allowed = {*required, *optional}
     allowed |= {f"config.{FLAGS[name].field}" for name in allowed}
     for name in given.keys() - allowed:

@@ -1,7 +1,6 @@
 """What the commands that read one file and write another have in common."""
 
-from collections.abc import Collection, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
 from ml_collections import ConfigDict
 
@@ -13,19 +12,6 @@ from das_jax.data.loading import hints_of
 from das_jax.data.rows import Row
 from das_jax.inference import folder
 from das_jax.support.errors import UserError, listing
-from das_jax.training import run_folder
-
-
-def check_out(out: Path, suffixes: Collection[str], *inputs: str) -> None:
-    """Refuses an output that has a wrong ending, or would replace an input or a run's file."""
-    for source in (Path(name).expanduser() for name in inputs if name):
-        inside = source.resolve() in out.resolve().parents
-        if out.exists() and source.exists() and (inside or out.samefile(source)):
-            raise UserError(f"--out={out} would overwrite the input {source}. Choose another name.")
-    if run_folder.belongs_to_run(out) or (out.resolve().parent / folder.MANIFEST).exists():
-        raise UserError(f"--out={out} would change a stored run or model. Choose another name.")
-    if out.suffix.lower() not in suffixes or out.is_dir():
-        raise UserError(f"--out={out} must be a file whose name ends in {' or '.join(suffixes)}.")
 
 
 def open_inputs(

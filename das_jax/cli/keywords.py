@@ -6,20 +6,14 @@ from ml_collections import ConfigDict
 
 from das_jax import config as configs
 from das_jax.classifier.prepare import make_tokenizer
-from das_jax.cli.inputs import check_out
-from das_jax.data import writers
 from das_jax.data.corpus import load_corpus
 from das_jax.keywords import select
 from das_jax.keywords.lists import write_keywords
-from das_jax.support.errors import UserError
 from das_jax.text.preprocessing import Preprocessor
 
 
 def keywords(config: ConfigDict, out: Path) -> None:
     """Writes the training split's keywords, for an expert to edit."""
-    check_out(out, writers.WRITERS, config.data.path, config.keywords.file, config.text.dictionary)
-    if out.exists():  # Unlike predictions, a list that an expert has edited cannot be made again.
-        raise UserError(f"{out} exists and may hold edits. Choose another --out, or remove it.")
     corpus = load_corpus(config)
     config = configs.resolve(config, len(corpus.train))
     examples, texts = Preprocessor(make_tokenizer(config), config.text.max_tokens).corpus(

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from das_jax.classifier import results
 from das_jax.classifier.abstention import REASONS
 from das_jax.classifier.model import Model
-from das_jax.cli.inputs import check_out, examples_of, open_inputs, say_cut
+from das_jax.cli.inputs import examples_of, open_inputs, say_cut
 from das_jax.data import tables, writers
 from das_jax.data.columns import Columns
 from das_jax.data.examples import Example
@@ -23,7 +23,6 @@ from das_jax.support.errors import UserError
 
 def predict(config: ConfigDict, model_path: str, out: Path, top_k: int = 1) -> None:
     """Writes each row of the file with the model's answer added."""
-    check_out(out, writers.WRITERS, config.data.path)
     model, table, columns = open_inputs(config, model_path)
 
     def answer(texts: list[Example]) -> list[results.Record]:
@@ -41,7 +40,6 @@ def explain(
     against: str | None = None,
 ) -> None:
     """Writes each row with its tokens' evidence and attention, as JSON Lines or a page."""
-    check_out(out, [".jsonl", ".html"], config.data.path)
     model, table, columns = open_inputs(config, model_path)
     chosen = model.labels.chosen(label), model.labels.chosen(against)
     if out.suffix.lower() == ".html":

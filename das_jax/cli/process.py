@@ -7,7 +7,7 @@ import platform
 
 import jax
 
-from das_jax.support import files
+from das_jax.support import files, limits
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
@@ -18,6 +18,8 @@ def use_compilation_cache() -> None:
         with contextlib.suppress(OSError):  # A read-only home only costs time.
             folder = files.cache_folder("compiled")
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Not JAX's own bound, which stops caching once a killed process has left half an entry.
+            files.trim(folder, limits.COMPILED_BYTES)
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.03)
 

@@ -5,6 +5,7 @@ import datetime
 import functools
 import math
 import re
+import tempfile
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from pathlib import Path
@@ -67,25 +68,35 @@ def _cell_parts(value: Any) -> list[Any]:
 def _write_xlsx(path: Path, header: Header, records: Records) -> None:
     import xlsxwriter
 
+    # Rows wait in a scratch file, which must neither outlive a failure nor fill another disk.
+    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as scratch:
+        options = {"constant_memory": True, "remove_timezone": True, "use_zip64": True}
+        book = xlsxwriter.Workbook(path, options | {"tmpdir": scratch})
+        _fill_sheet(book, header, records)
+        try:
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None  # The OSError that it wraps.
+
+
+def _fill_sheet(book: Any, header: Header, records: Records) -> None:
     # What does not fit its cell goes on in columns at the right, so nothing is cut.
     parts = {name: len(_cell_parts(longest)) for name, longest in header().items()}
     columns = [(name, 0) for name in parts]
     columns += [(name, part) for name, count in parts.items() for part in range(1, count)]
-    options = {"constant_memory": True, "remove_timezone": True, "use_zip64": True}
-    with xlsxwriter.Workbook(path, options) as book:
-        sheet = book.add_worksheet()
-        sheet.freeze_panes(1, 0)
-        sheet.set_column(0, len(columns) - 1, 18)
-        shown_as = functools.cache(lambda pattern: book.add_format({"num_format": pattern}))
+    sheet = book.add_worksheet()
+    sheet.freeze_panes(1, 0)
+    sheet.set_column(0, len(columns) - 1, 18)
+    shown_as = functools.cache(lambda pattern: book.add_format({"num_format": pattern}))
+    for column, (name, part) in enumerate(columns):
+        _write_cell(sheet, (0, column), f"{name} (part {part + 1})" if part else name, shown_as)
+    for row, record in enumerate(records, 1):
+        if row >= _EXCEL_ROWS:
+            raise UserError(f"Excel holds {_EXCEL_ROWS:,} rows. Write .csv or .jsonl instead.")
+        cells = {name: _cell_parts(value) for name, value in record.items()}
         for column, (name, part) in enumerate(columns):
-            _write_cell(sheet, (0, column), f"{name} (part {part + 1})" if part else name, shown_as)
-        for row, record in enumerate(records, 1):
-            if row >= _EXCEL_ROWS:
-                raise UserError(f"Excel holds {_EXCEL_ROWS:,} rows. Write .csv or .jsonl instead.")
-            cells = {name: _cell_parts(value) for name, value in record.items()}
-            for column, (name, part) in enumerate(columns):
-                if part < len(cells.get(name, ())):
-                    _write_cell(sheet, (row, column), cells[name][part], shown_as)
+            if part < len(cells.get(name, ())):
+                _write_cell(sheet, (row, column), cells[name][part], shown_as)
 
 
 def _write_cell(

@@ -8,6 +8,9 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+# Ctrl-C, `kill`, and a terminal that closes, which Windows has no signal for.
+STOP_SIGNALS = [x for x in signal.Signals if x.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+
 
 class UserError(ValueError):
     """A fault in the input. The message is one line with the cause and the remedy."""
@@ -23,11 +26,13 @@ class Stopped(KeyboardInterrupt):
 
 @contextlib.contextmanager
 def handling(handler: Any) -> Iterator[None]:
-    """Gives Ctrl-C and SIGTERM to `handler` for a while. Only the main thread gets signals."""
+    """Gives the `STOP_SIGNALS` to `handler` for a while. Only the main thread gets signals."""
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            for number in signal.SIGINT, signal.SIGTERM:
-                stack.callback(signal.signal, number, signal.signal(number, handler))
+            for number in STOP_SIGNALS:
+                under_nohup = number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN
+                if not under_nohup:
+                    stack.callback(signal.signal, number, signal.signal(number, handler))
         yield
 
 
@@ -43,11 +48,18 @@ def reported() -> Iterator[None]:
             yield
     except UserError as error:
         sys.exit("das-jax: " + " ".join(str(error).splitlines()))
+    except BrokenPipeError:
+        _end(141, "das-jax: stopped, as the program that read its output has closed the pipe.")
     except OSError as error:
         sys.exit(f"das-jax: {error}. Check the path, its permissions and the free disk space.")
     except Stopped as error:
-        print("das-jax: stopped.", *getattr(error, "__notes__", ()), file=sys.stderr)
-        sys.exit(128 + error.number)
+        _end(128 + error.number, "das-jax: stopped.", *getattr(error, "__notes__", ()))
+
+
+def _end(status: int, *words: str) -> None:
+    with contextlib.suppress(OSError):  # The terminal or the pipe may be gone.
+        print(*words, file=sys.stderr)
+    sys.exit(status)
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

@@ -34,6 +34,23 @@ def cache_folder(name: str) -> Path:
     return Path(os.environ.get("DAS_JAX_CACHE") or platformdirs.user_cache_dir("das_jax")) / name
 
 
+def trim(folder: Path, most_bytes: int) -> None:
+    """Removes a cache's least recently used files, until the rest take at most `most_bytes`."""
+    found = {}
+    for path in folder.iterdir():
+        with contextlib.suppress(FileNotFoundError):  # Another process may be trimming too.
+            found[path] = path.stat()
+    for path in sorted(found, key=lambda x: -max(found[x].st_atime_ns, found[x].st_mtime_ns)):
+        most_bytes -= max(found[path].st_size, 4096)
+        if most_bytes < 0:
+            _remove(path)
+
+
+def is_private(path: Path) -> bool:
+    """Whether only its owner has access to a file or folder. On Windows, nothing counts as such."""
+    return not path.stat().st_mode & 0o077
+
+
 def existing(path: str | Path) -> Path:
     """Expands a path, and refuses one that does not exist."""
     path = Path(path).expanduser()
@@ -91,7 +108,7 @@ def atomic(path: Path) -> Iterator[Path]:
         for written in filter(Path.is_file, [draft, *draft.glob("*")]):
             with written.open("r+b") as file:
                 os.fsync(file)
-        if path.is_file():
+        if path.is_file() and not is_private(draft):
             shutil.copymode(path, draft)
         draft.replace(path)
     finally:

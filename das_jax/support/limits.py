@@ -13,6 +13,8 @@ REQUEST_TEXTS = 1_000
 SMALL_REQUEST_BYTES = 64 * 1024
 SMALL_REQUESTS, LARGE_REQUESTS = 128, 8  # In flight.
 PAGE_ROWS = 50_000
+COMPILED_BYTES = 512 * 1024**2  # Of the cache.
+RECEIPT_BYTES = 10_000 * 4096  # A disk block for each output that is remembered.
 
 
 def check_text(text: str, place: str) -> None:

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from das_jax.support.errors import STOP_SIGNALS
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -125,6 +127,6 @@ def _serve(parent: int) -> None:
             time.sleep(1)
         os._exit(1)
 
-    for number in signal.SIGINT, signal.SIGTERM:
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()

@@ -2,10 +2,13 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
+import importlib.metadata
 import json
 import shutil
 import tempfile
+import unicodedata
 import zlib
 from collections.abc import Callable, Iterator
 from decimal import Decimal
@@ -15,13 +18,21 @@ from typing import IO, Any
 import filelock
 import numpy as np
 
-from das_jax import __version__
-
 Entry = dict[str, Any]
 # Gives an entry in parts. Arrays of one name are joined end to end; any other value is JSON.
 Maker = Callable[[], Iterator[Entry]]
 
 _INDEX = "entry.json"
+_PACKAGE = Path(__file__).parent.parent
+_LIBRARIES = ("chardet", "regex", "rjieba")  # Those that decide a file's tokens.
+
+
+@functools.cache
+def code_digest() -> str:
+    """Hashes the code that makes entries. A version number would miss a checkout's edits."""
+    versions = unicodedata.unidata_version, *map(importlib.metadata.version, _LIBRARIES)
+    sources = (path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
+    return hashlib.sha256(b"\0".join([repr(versions).encode(), *sources])).hexdigest()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +41,7 @@ class Store:
 
     folder: Path | None = None
     writes: bool = True  # If not, an entry that the folder lacks is made for this process alone.
-    key: str = __version__
+    key: str = ""
 
     def under(self, *key: Any) -> "Store":
         """The same store, for entries that also depend on `key`, by its `repr`."""
@@ -39,7 +50,7 @@ class Store:
 
     def entry(self, name: str, make: Maker) -> Entry:
         """Opens the entry of this name and key, making it first if need be."""
-        path = self.folder and self.folder / f"{name}-{self.key[:24]}"
+        path = self.folder and self.folder / f"{name}-{self.under(code_digest()).key[:24]}"
         if path and (found := _opened(path)) is not None:
             return found
         if not (path and self.writes):

@@ -103,11 +103,11 @@ def test_keywords_go_through_excel_and_back_into_training(tmp_path, monkeypatch,
     call("keywords", out="k.csv", **columns)
     listed = list(csv.reader((tmp_path / "k.csv").read_text("utf-8-sig").splitlines()))
     assert ["arson 放火", "petrol"] in [row[:2] for row in listed]
-    with pytest.raises(UserError, match="may hold edits"):
-        call("keywords", out="k.csv", **columns)
 
     edited = [*listed[:60], ["THEFT 盗窃", "parked Bicycle", ""], ["", "unicorn", ""]]
     (tmp_path / "k.csv").write_bytes("\r\n".join(map(";".join, edited)).encode("gb18030"))
+    with pytest.raises(UserError, match="may hold edits"):
+        call("keywords", out="k.csv", **columns)
     (tmp_path / "words.txt").write_text("醉酒驾驶\n", "utf-8")
     call("--keep_examples", *TINY_FLAGS, keywords="k.csv", dictionary="words.txt", **columns)
     said = capsys.readouterr().out
@@ -159,6 +159,10 @@ def test_a_mistake_gets_one_line_and_loses_nothing(trained, tmp_path, arguments,
         ("--config.optim.learning_rate=nan", "optim.learning_rate is 'nan'"),
         ("--config.modle.width=3", "no field 'modle.width'.*model.width"),
         ("--config=legl", "one of .*demo, .*legal, medical"),
+        ("--config=legal.yaml", "no config file 'legal.yaml'"),
+        ("predict --model=a --model=b --data=d --out=o.csv", "--model is given 2 times"),
+        ("audit --model=m --data=d --out=o.json --forbid=a --forbid=b", "--forbid is given 2"),
+        ("serve --model=m --port=65536", "port"),
         ("--data=x --encoding=latin9000", "no encoding"),
         ("train", "Add --data"),
         ("trian", "did you mean 'train'"),
