@@ -1,7 +1,8 @@
 """The scikit-learn estimator."""
 
+import contextlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Self, SupportsIndex
@@ -65,16 +66,25 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
     def __init__(self, config: configs.ConfigLike = None) -> None:
         self.config = config
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Gives `config`, and with `deep` each of its fields as `config__SECTION__FIELD`."""
+        params = super().get_params(deep=False)
+        with contextlib.suppress(ValueError, AttributeError):  # `fit` reports these.
+            fields = configs.flatten(configs.load(self.config)) if deep else {}
+            params |= {f"config__{name.replace('.', '__')}": x for name, x in fields.items()}
+        return params
+
     def set_params(self, **params: Any) -> Self:
         """Sets `config`, or single fields of it as `config__SECTION__FIELD`."""
-        fields = {
-            name.removeprefix("config__").replace("__", "."): params.pop(name)
-            for name in list(params)
-            if name.startswith("config__")
+        fields = {name: params.pop(name) for name in list(params) if name.startswith("config__")}
+        current = super().set_params(**params).get_params()
+        changed = {
+            name.removeprefix("config__").replace("__", "."): value
+            for name, value in fields.items()
+            if name not in current or value != current[name]
         }
-        super().set_params(**params)
-        if fields:
-            self.config = configs.load(self.config, fields).to_dict()
+        if changed:
+            self.config = configs.load(self.config, changed).to_dict()
         return self
 
     def fit(
@@ -177,20 +187,14 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _loaded(X: Any, y: Any, groups: Any, sample_weight: Any) -> Loaded:
-    texts = _texts(X)
-    given = {"y": y, "groups": groups, "sample_weight": sample_weight}
-    columns = {name: _column(x, name) for name, x in given.items() if x is not None or name == "y"}
+    labels, texts = _labels(y), _texts(X)
+    given = {"y": labels, "groups": groups, "sample_weight": sample_weight}
+    columns = {name: _column(values, name) for name, values in given.items() if values is not None}
     for name, values in columns.items():
         if len(values) != len(texts):
             what = "labels" if name == "y" else "values"
             raise UserError(f"X has {len(texts):,} texts and {name} has {len(values):,} {what}.")
-    labels, weights = (
-        columns["y"],
-        np.array(columns.get("sample_weight", [1] * len(texts)), np.float32),
-    )
-    kinds = {isinstance(label, str) for label in labels if not is_blank(label)}
-    if len(kinds) > 1 or not all(isinstance(x, str | int | float | None) for x in labels):
-        raise UserError("y must hold one label a text: all strings, or all numbers.")
+    weights = np.array(columns.get("sample_weight", [1] * len(texts)), np.float32)
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise UserError("sample_weight must hold numbers of 0 or more.")
     rows = [
@@ -207,10 +211,31 @@ def _loaded(X: Any, y: Any, groups: Any, sample_weight: Any) -> Loaded:
     return Loaded("y", {"train": examples}, {}, side)
 
 
+def _labels(y: Any) -> list[Any]:
+    if y is None:
+        raise UserError("fit requires y to be passed, but the target y is None. Give the labels.")
+    labels = _column(y, "y")
+    given = [label for label in labels if not is_blank(label)]
+    if len({isinstance(x, str) for x in given}) > 1 or not all(
+        isinstance(x, str | int | float) for x in given
+    ):
+        raise UserError("y must hold one label a text: all strings, or all numbers.")
+    if fractions := [x for x in given if isinstance(x, float) and not x.is_integer()]:
+        raise UserError(
+            f"y is continuous: it holds {fractions[0]}. A classifier needs labels, so bin the "
+            "values, or pass them as strings if each is a label."
+        )
+    return labels
+
+
 def _column(values: Any, name: str) -> list[Any]:
     """A list, an array or one pandas column as plain Python values, with None for a gap."""
     if isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
         raise UserError(f"{name} must be a list, an array or a column. For one text, pass [text].")
+    if isinstance(values, Mapping | Set):
+        raise UserError(
+            f"{name} is a {type(values).__name__}. Pass a list of its values, in order."
+        )
     if hasattr(values, "notna"):
         values = values.astype(object).where(values.notna(), None)
     if hasattr(values, "shape"):

@@ -27,6 +27,7 @@ from das_jax.support import files, limits, parallel
 from das_jax.support.errors import UserError
 
 _SMALL_CHARACTERS, _CHARACTERS_A_TURN, _CHARACTERS_A_RANK = 20_000, 200_000, 4
+_NO_CONTENT_TYPE = "Send JSON with its header. For curl, add -H 'Content-Type: application/json'."
 
 Label = str | int | float | bool
 
@@ -194,7 +195,9 @@ def make_app(model: Model, hosts: list[str] | None = None) -> FastAPI:
         return await reply(request, answer)
 
     @app.exception_handler(RequestValidationError)
-    async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+    async def malformed(request: Request, error: RequestValidationError) -> JSONResponse:
+        if "json" not in request.headers.get("content-type", "").lower():
+            return JSONResponse({"detail": _NO_CONTENT_TYPE}, 422)
         # Not FastAPI's own answer, which repeats the whole text.
         first = error.errors()[0]
         where = ascii(".".join(map(str, first["loc"]))[:80])

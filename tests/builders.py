@@ -76,3 +76,18 @@ def toy_task(
 
     batch = {"weight": np.ones(2, np.float32)}
     return loop.Task(loss, lambda epoch: iter([batch]), validate, 2, 1), seen
+
+
+def invented(count, seed=0, labels=4, noise=0.0):
+    """Generated (text, label) pairs. Each text has two words of its label and eight of its own."""
+    rng = np.random.default_rng(seed)
+
+    def word(number):
+        return "".join("bdfgklmnprstvz"[x % 14] + "aeiou"[x % 5] for x in divmod(number, 70))
+
+    pairs = []
+    for label in rng.integers(labels, size=count).tolist():
+        told = rng.integers(labels) if rng.random() < noise else label
+        numbers = [*(4000 + 10 * told + rng.integers(10, size=2)), *rng.integers(4000, size=8)]
+        pairs.append((" ".join(map(word, rng.permutation(numbers))), f"c{label}"))
+    return pairs

@@ -12,10 +12,12 @@ import pytest
 from conftest import HOSTILE, TINY, demo_rows, write_rows
 from fastapi.testclient import TestClient
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import estimator_checks
 
 from das_jax import DASClassifier
 from das_jax.inference import folder
@@ -33,7 +35,7 @@ CODES = FRAME.label.factorize()[0]
         FRAME.label.astype("category"),
         (CODES * 5 - 2).astype(np.int16),
         list(CODES > 0),
-        CODES + 0.5,
+        CODES + 1.0,
     ],
     ids=["category", "int16", "bool", "float"],
 )
@@ -102,6 +104,55 @@ def test_misuse_is_explained(trained):
     ):
         with pytest.raises(ValueError, match=message):
             DASClassifier().fit(["x", "y"], labels)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"y": [0.5, 1.0]}, "continuous: it holds 0.5"),
+        ({"X": {"a": "x", "b": "y"}}, "X is a dict"),
+        ({"y": {"a", "b"}}, "y is a set"),
+        ({"groups": [1]}, "groups has 1 values"),
+        ({"sample_weight": [1, -1]}, "0 or more"),
+        ({"sample_weight": [1, 0]}, "only one label"),
+    ],
+)
+def test_fit_refuses_what_is_no_list_of_texts_and_labels(given, message):
+    with pytest.raises(ValueError, match=message):
+        DASClassifier().fit(**{"X": ["x", "y"], "y": ["a", "b"]} | given)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [  # The others feed numbers to `fit`.
+        *("estimator_cloneable", "estimator_repr", "valid_tag_types", "mixin_order"),
+        *("no_attributes_set_in_init", "parameters_default_constructible", "estimators_unfitted"),
+        *("get_params_invariance", "set_params", "do_not_raise_errors_in_init_or_set_params"),
+        *("requires_y_none", "classifiers_regression_target"),
+    ],
+)
+def test_scikit_learns_own_checks(check):
+    getattr(estimator_checks, f"check_{check}")("DASClassifier", DASClassifier())
+
+
+def test_get_params_lists_what_set_params_takes():
+    estimator = DASClassifier(TINY).set_params(config__optim__epochs=7, config__seed=3)
+    params = estimator.get_params()
+    assert (params["config__optim__epochs"], params["config__model__width"]) == (7, 16)
+    fields = {name: value for name, value in params.items() if name != "config"}
+    assert DASClassifier().set_params(**fields).get_params()["config"] == params["config"]
+    assert clone(estimator).get_params() == params
+    with pytest.raises(ValueError, match=r"optim\.epochs"):
+        estimator.set_params(config__optim__epoch=1)
+
+
+def test_weights_decide_between_rows_that_disagree():
+    texts = [*FRAME.text, *["a zebra crossed the lawn"] * 8]
+    labels = [*FRAME.label, *["theft 盗窃", "fraud 诈骗"] * 4]
+    for weights, winner in ([5, 0.1], "theft 盗窃"), ([0.1, 5], "fraud 诈骗"):
+        fitted = DASClassifier(TINY | {"data.folds": 2})
+        fitted.fit(texts, labels, sample_weight=[1] * len(FRAME) + weights * 4)
+        assert fitted.predict(texts[-1:]) == [winner]
 
 
 MANNERS = """

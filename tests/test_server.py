@@ -1,8 +1,11 @@
+import anyio
 import httpx
 import pytest
 from conftest import HOSTILE, demo_rows, read_jsonl, write_rows
+from fastapi import Response
 
 from das_jax import DASClassifier, main
+from das_jax.server import Admission
 from das_jax.support import limits
 from das_jax.support.errors import UserError
 from experiments import jobs
@@ -70,6 +73,48 @@ def test_bad_requests_get_a_short_refusal(server, body, status, message):
     reply = server.post("/explain", content=body, headers={"Content-Type": "application/json"})
     assert reply.status_code == status
     assert message in reply.text and len(reply.text) < 400
+
+
+@pytest.mark.parametrize("kind", ["application/x-www-form-urlencoded", "text/plain"])
+def test_json_under_another_content_type_is_told_its_header(server, kind):
+    reply = server.post("/predict", content='{"texts": ["x"]}', headers={"Content-Type": kind})
+    assert reply.status_code == 422 and "Content-Type: application/json" in reply.text
+
+
+def test_a_large_request_gets_the_answers_of_small_ones(server):
+    texts = [text * 40 for text in TEXTS] * 12
+    assert sum(map(len, texts)) > 200_000  # More than one turn.
+    whole = server.post("/predict", json={"texts": texts}).json()["results"]
+    alone = [server.post("/predict", json={"texts": [x]}).json()["results"][0] for x in texts[:12]]
+    assert [row["prediction"] for row in whole[:12]] == [row["prediction"] for row in alone]
+    assert len(whole) == len(texts) and whole[-1]["reason"] == whole[len(TEXTS) - 1]["reason"]
+
+
+def test_large_requests_past_the_limit_are_refused_and_small_ones_are_not():
+    async def crowd():
+        release, statuses = anyio.Event(), []
+
+        async def app(scope, receive, send):
+            if scope["path"] == "/slow":
+                await release.wait()
+            await Response()(scope, receive, send)
+
+        transport = httpx.ASGITransport(Admission(app))
+        client = httpx.AsyncClient(transport=transport, base_url="http://localhost")
+
+        async def post(path, size):
+            statuses.append((await client.post(path, content=b" " * size)).status_code)
+
+        async with anyio.create_task_group() as tasks:
+            for _ in range(limits.LARGE_REQUESTS + 2):
+                tasks.start_soon(post, "/slow", limits.SMALL_REQUEST_BYTES + 1)
+            await anyio.wait_all_tasks_blocked()
+            await post("/", 10)
+            release.set()
+        await post("/", limits.SMALL_REQUEST_BYTES + 1)
+        return statuses
+
+    assert anyio.run(crowd) == [429, 429, 200, *[200] * limits.LARGE_REQUESTS, 200]
 
 
 def test_the_page_explains_a_pasted_text(server, page):

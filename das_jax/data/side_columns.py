@@ -20,6 +20,7 @@ _SPLIT_VALUES = {
     **dict.fromkeys(("valid", "validation", "val", "dev", "development", "验证", "验证集"), 1),
     **dict.fromkeys(("test", "testing", "测试", "测试集"), 2),
 }
+_SPLIT_NAME = re.compile(r"split|partition|fold|(?<![a-z])(data|sub)?set$|划分|数据集")
 _GROUP_NAME = re.compile(
     r"(?<![a-z])([pu]?id|uuid|no|nr|num|number|mrn|patient|case|doc|document|file|filename|source|url"
     r"|article|author|user|customer|client|subject id|thread|conversation|dialogue|session|ticket"
@@ -66,7 +67,7 @@ class Collector:
             for key, name in present.items()
             if key not in taken
         }
-        splits = [name for name, x in samples.items() if x and set(x) <= _SPLIT_VALUES.keys()]
+        splits = [name for name, x in samples.items() if _SPLIT_VALUES.keys() & x]
         groups = [name for name, x in samples.items() if _named_as_group(name) or _are_ids(x)]
         self._groups = {name: array.array("Q") for name in _given(self._named.group, groups)}
         self._splits = {name: array.array("b") for name in _given(self._named.split, splits)}
@@ -78,7 +79,7 @@ class Collector:
         for name, numbers in self._splits.items():
             value = cell(row, name)
             numbers.append(0 if is_blank(value) else _SPLIT_VALUES.get(plain(value), -1))
-            if numbers[-1] < 0 and (self._named.split or plain(name) == "split"):
+            if numbers[-1] < 0 and (self._named.split or _SPLIT_NAME.search(plain(name))):
                 raise UserError(
                     f"{row.place}: {name!r} is {str(value)[:40]!r}. Write train, valid or test, or "
                     "ignore the column with --split_column=none."

@@ -31,7 +31,7 @@ _OWN = ("macro_f1", "coverage", "answered_accuracy")
 def held_out_texts(path: Path, split: str) -> list[str]:
     """The texts of a file, or of a folder's split; failing that, of its first one."""
     paths = layout.split_paths(path, "none")
-    table = tables.open_table(paths.get(split, [*paths.values()][0])[0], Hints())
+    table = tables.open_table(paths.get(split, next(iter(paths.values())))[0], Hints())
     columns = find_columns(table, need_label=False)
     texts = [columns.text_of(row) for row in table]
     return texts[:: 1 + len(texts) // _MOST_TEXTS]
