@@ -17,7 +17,7 @@ from das_jax.data.examples import Examples
 from das_jax.text.preprocessing import Tokenized
 
 # New texts resemble old ones too, so a given split is scored whole, as its makers meant. That ends
-# where its other rows have this many times its errors, or this much more.
+# where its unseen rows are the fewer, or have this many times its errors, or this much more.
 _TOLERATED_RATIO, _TOLERATED_GAIN = 4 / 3, 0.05
 _LEAST_UNSEEN = 30
 _MAIN = ("accuracy", "macro_f1", "tail_f1", "rows")
@@ -49,41 +49,39 @@ def score_run(
     elif corpus.valid and corpus.valid_is_from_train:
         found["valid"] = _scored(fitted.held_out)
     elif corpus.valid:
-        found["valid"] = _given(split("valid"), corpus.is_unseen("valid"), None)
+        found["valid"] = score_given(split("valid"), corpus.is_unseen("valid"))
     if corpus.test and corpus.is_one_file:
         found["test"] = _scored([split("test").take(corpus.test.once())])
     elif corpus.test:
-        found["test"] = _given(split("test"), corpus.is_unseen("test"), found.get("valid"))
+        found["test"] = score_given(split("test"), corpus.is_unseen("test"), found.get("valid"))
     elif corpus.is_one_file and corpus.folds is not None:
         found["test"] = found["valid"]
     return found
 
 
-def _given(part: HeldOut, unseen: np.ndarray, valid: Scored | None) -> Scored:
-    """Scores a split that came with the data. If too few rows are unseen, `valid` stands in."""
+def score_given(part: HeldOut, unseen: np.ndarray, valid: Scored | None = None) -> Scored:
+    """Scores rows that the user chose. If too few are `unseen` by the model, `valid` stands in."""
     whole = _scored([part])
     if unseen.all():
         return whole
-    rows = unseen & part.examples.once()
-    if rows.any() and (rows.sum() >= _LEAST_UNSEEN or not valid):
-        examples, judged = part.examples[rows], whole.judged.take(rows)
-        clean = Scored(
-            [part.take(rows)], examples, judged, evaluation.evaluate(part.model, examples, judged)
-        )
-    elif valid:
+    rows, clean = unseen & part.examples.once(), None
+    if valid and rows.sum() < _LEAST_UNSEEN:
         clean = valid._replace(scores=dict(valid.scores))
-    else:
-        return whole
-    errors, unseen_errors = (1 - each.scores["accuracy"] for each in (whole, clean))
-    flattered = unseen_errors > min(_TOLERATED_RATIO * errors, errors + _TOLERATED_GAIN)
+    elif rows.any():
+        examples, judged = part.examples[rows], whole.judged.take(rows)
+        scores = evaluation.evaluate(part.model, examples, judged)
+        clean = Scored([part.take(rows)], examples, judged, scores)
     both: Record = {"seen_rows": int((~unseen).sum())}
-    both |= {
-        key: {name: x.scores[name] for name in _MAIN}
-        for key, x in (("all_rows", whole), ("unseen_rows", clean))
-    }
-    chosen = clean if flattered else whole
+    for key, each in ("all_rows", whole), ("unseen_rows", clean):
+        both[key] = each and {name: each.scores[name] for name in _MAIN}
+    chosen = clean if clean and (unseen.mean() < 0.5 or _flattered(whole, clean)) else whole
     chosen.scores.update(both)
     return chosen
+
+
+def _flattered(whole: Scored, clean: Scored) -> bool:
+    errors, unseen_errors = (1 - each.scores["accuracy"] for each in (whole, clean))
+    return unseen_errors > min(_TOLERATED_RATIO * errors, errors + _TOLERATED_GAIN)
 
 
 def _scored(parts: list[HeldOut], trained_on: float = 1) -> Scored:
@@ -99,9 +97,14 @@ def on_seen_rows(scores: Record) -> str:
     if "seen_rows" not in scores:
         return ""
     whole, unseen = scores["all_rows"], scores["unseen_rows"]
+    if not unseen:
+        return (
+            "The model was trained on every one of these rows, or on its like. The scores say "
+            "nothing about new texts; the run's report has those that do."
+        )
     return (
-        f"{scores['seen_rows']:,} of its {whole['rows']:,} rows have a near copy or their group in "
-        f"an earlier split. Accuracy is {whole['accuracy']:.1%} with them, and "
-        f"{unseen['accuracy']:.1%} on {unseen['rows']:,} rows that have none. The scores are of "
-        f"the {'former' if scores['accuracy'] == whole['accuracy'] else 'latter'}."
+        f"{scores['seen_rows']:,} of these {whole['rows']:,} rows are not new to the model: it "
+        f"has seen them, a near copy or their group. Accuracy is {whole['accuracy']:.1%} with "
+        f"them, and {unseen['accuracy']:.1%} on {unseen['rows']:,} rows that are new. The scores "
+        f"are of the {'former' if whole.items() <= scores.items() else 'latter'}."
     )

@@ -17,6 +17,7 @@ from das_jax.classifier.run_scores import on_seen_rows, score_run
 from das_jax.config.data_fields import SEQUENCE_SOURCES
 from das_jax.data import checks
 from das_jax.data.corpus import Corpus, load_corpus
+from das_jax.data.trained_rows import TrainedRows
 from das_jax.inference import folder
 from das_jax.seq2seq.pairs import load_pairs
 from das_jax.support import files
@@ -88,6 +89,8 @@ def _lead(
             scores[split]["with_removed_words"] = {name: found.scores[name] for name in names}
     config = prepared.config
     report = run_report(corpus, config, fitted, scored, statistics, findings, audited)
+    trained = TrainedRows.of(corpus, config.data.near_copies)
+    trained.save(path / run_folder.TRAINED_ROWS, run_folder.PRIVATE)
     folder.save(model, path / "model")
     run_folder.finish(path, fitted.history, report, {"valid": None, "test": None} | scores)
     _say_result(corpus, config, fitted, scores, path, say)

@@ -20,6 +20,7 @@ from das_jax.support.store import TEMPORARY, Store
 
 _HELD_OUT_SHARE = 0.1
 _FOLDS = 5
+_NONE = np.zeros(0, np.uint64)
 _FEW_TEXTS, _FEW_VALID, _FEW_GROUPS = 4000, 300, 50  # Fewer are cross-fitted,
 _CROSS_FITTED_CHARACTERS = 2_000_000  # unless that would take too long.
 
@@ -40,6 +41,9 @@ class Corpus:
     # Each training row's fold, if they are cross-fitted.
     folds: np.ndarray | None = dataclasses.field(default=None, compare=False)
     notes: tuple[str, ...] = ()  # How the data was read and split, as lines for the user.
+    group_column: str = ""
+    # The numbers of that column's values, outside the test split.
+    group_values: np.ndarray = dataclasses.field(default_factory=lambda: _NONE, compare=False)
 
     @property
     def splits(self) -> Splits:
@@ -121,6 +125,9 @@ def split_loaded(loaded: Loaded, config: ConfigDict, store: Store = TEMPORARY) -
         made = splits.split(train, dict.fromkeys(missing, _HELD_OUT_SHARE), config.seed, carry)
     own = made["train"], made.get("valid", valid), made.get("test", test)
     corpus = Corpus(loaded.name, *own, dropped, loaded.columns, loaded.generated, "valid" in made)
+    if "group_column" in side:
+        values = np.unique(np.delete(side["group"], corpus.test.rows))
+        corpus = dataclasses.replace(corpus, group_column=side["group_column"], group_values=values)
     return dataclasses.replace(corpus, is_one_file="all" in parts, folds=folds, notes=tuple(notes))
 
 

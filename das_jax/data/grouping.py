@@ -46,7 +46,7 @@ def _near(examples: Examples, store: Store) -> np.ndarray | None:
     _, first, text = np.unique(examples.keys, return_index=True, return_inverse=True)
 
     def make() -> Iterator[Entry]:
-        yield {"clusters": near_copies.clusters(examples[first].texts)}
+        yield {"clusters": near_copies.clusters(near_copies.sketch(examples[first].texts))}
 
     key = hashlib.sha256(examples.keys.data).hexdigest()
     found = store.under(key).entry("near_copies", make)["clusters"]

@@ -5,7 +5,8 @@ little, so another greeting does not part two texts, and a shared template does 
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import regex
@@ -31,38 +32,52 @@ _HELD_NGRAMS = 40_000_000  # Over all texts. A long one is represented by its sm
 _ROWS_AT_ONCE = 4096
 
 
-def clusters(texts: Sequence[str]) -> np.ndarray | None:
+class Sketch(NamedTuple):
+    """All that is compared of some texts."""
+
+    hashes: np.ndarray  # Each text's smallest n-gram hashes, end to end. A single word's is odd.
+    counts: np.ndarray  # [texts]: how many it has.
+    forms: np.ndarray  # [texts]: a hash of its words, with all numbers alike.
+
+    @classmethod
+    def joined(cls, parts: Iterable["Sketch"]) -> "Sketch":
+        """Puts parts end to end."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def sketch(texts: Sequence[str], sized_for: int | None = None) -> Sketch:
+    """Hashes the texts. Sketches can be joined if they are `sized_for` the same number of texts."""
+    most = int(np.clip(_HELD_NGRAMS / max(sized_for or len(texts), 1), 16, 256))
+    work = functools.partial(_sketch, most=most)
+    return Sketch.joined(parallel.in_threads(work, parallel.runs(texts)))
+
+
+def clusters(sketched: Sketch) -> np.ndarray | None:
     """Numbers distinct texts, so that near copies get the same number.
 
     Gives None if nearly all follow a few templates: holding those out would leave nothing to learn.
     """
-    most = int(np.clip(_HELD_NGRAMS / max(len(texts), 1), 16, 256))
-    parts = parallel.in_threads(functools.partial(_sketch, most=most), parallel.runs(texts))
-    hashes, counts, forms = map(np.concatenate, zip(*parts, strict=True))
+    (hashes, counts, forms), texts = sketched, len(sketched.counts)
     # Texts that differ only in numbers and punctuation are compared, and counted, once.
-    forms = np.where(counts, forms, np.arange(len(texts), dtype=np.uint64))
+    forms = np.where(counts, forms, np.arange(texts, dtype=np.uint64))
     _, first, form = np.unique(forms, return_index=True, return_inverse=True)
     listed = _distinct(hashes)
     columns = np.searchsorted(listed, hashes).astype(np.int32)
     bounds = np.append(0, np.cumsum(counts))
-    shape = len(texts), len(listed)
+    shape = texts, len(listed)
     ngrams = scipy.sparse.csr_array((np.ones(len(columns), bool), columns, bounds), shape)[first]
     pairs = np.concatenate([np.zeros((2, 0), int), *_similar_pairs(ngrams, listed % 2 == 1)], 1)
     links = scipy.sparse.coo_array((np.ones(pairs.shape[1]), pairs), (len(first),) * 2)
     found = connected_components(links, directed=False)[1][form]
     largest = np.sort(np.bincount(found))[-_TEMPLATES:]
-    if len(texts) and largest.sum() >= max(0.9 * len(texts), _TEXTS_A_TEMPLATE * len(largest)):
+    if texts and largest.sum() >= max(0.9 * texts, _TEXTS_A_TEMPLATE * len(largest)):
         return None
-    for step, finer in enumerate((form, np.arange(len(texts))), 1):
-        found = np.where(np.bincount(found)[found] > _LARGEST, step * len(texts) + finer, found)
+    for step, finer in enumerate((form, np.arange(texts)), 1):
+        found = np.where(np.bincount(found)[found] > _LARGEST, step * texts + finer, found)
     return found
 
 
-def _sketch(texts: list[str], most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each text's `most` smallest n-gram hashes end to end, their counts, and a hash of the text.
-
-    The hash of a single word is odd.
-    """
+def _sketch(texts: list[str], most: int) -> Sketch:
     units, owners = _words(texts)
     keys, ngram, forms = [], units, np.zeros(len(texts), np.uint64)
     for size in 1, 2, 3:
@@ -76,7 +91,8 @@ def _sketch(texts: list[str], most: int) -> tuple[np.ndarray, np.ndarray, np.nda
     found = _distinct(np.concatenate(keys))
     own = (found >> np.uint64(32)).astype(np.int64)
     kept = np.arange(len(own)) - np.searchsorted(own, own) < most
-    return found[kept].astype(np.uint32), np.bincount(own[kept], minlength=len(texts)), forms
+    counts = np.bincount(own[kept], minlength=len(texts))
+    return Sketch(found[kept].astype(np.uint32), counts, forms)
 
 
 def _words(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:

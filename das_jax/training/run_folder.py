@@ -25,13 +25,16 @@ FORMAT_VERSION = 4
 PRIVATE = 0o600
 RECORD, METRICS = "run.json", "metrics.json"  # Written first, and last.
 
+TRAINED_ROWS = "trained_rows.safetensors"
+
 SCRATCH = ".scratch"  # What an unfinished run can work out again.
 SECOND_TRAINING = f"{SCRATCH}/second"
 
 _FREE_TO_CHANGE = ("data.path", "optim.micro_batches", "optim.save_minutes")
 _BEFORE_THE_FIELD = {name: x.before for name, x in FIELDS.items() if x.before is not None}
 _FOLDERS = ("checkpoints", "tensorboard")
-_OUTPUTS = (*_FOLDERS, "model", "config.json", "data.json", "history.json", "report.html", METRICS)
+_FILES = ("config.json", "data.json", "history.json", "report.html", TRAINED_ROWS, METRICS)
+_OUTPUTS = (*_FOLDERS, "model", *_FILES)
 _JAX_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint")
 _LIBRARIES = (*_JAX_LIBRARIES, "numpy", "scikit-learn", "gensim", "rjieba")
 

@@ -1,5 +1,7 @@
 """Invariant 10: reported scores and the promise hold on rows that a model never saw."""
 
+import shutil
+
 import numpy as np
 import pytest
 from builders import invented
@@ -94,7 +96,33 @@ def test_a_given_test_file_that_repeats_the_training_rows_is_scored_without_them
     _, reported, said = run(tmp_path, tmp_path / "data")
     assert (reported["rows"], reported["seen_rows"]) == (100, 400)
     assert reported["accuracy"] < 0.75 < 0.85 < reported["all_rows"]["accuracy"]
-    assert "400 of its 500 rows have a near copy" in said
+    assert "400 of these 500 rows are not new" in said
+
+
+def test_evaluate_leaves_out_the_rows_that_the_run_trained_on(tmp_path, capsys):
+    def evaluate(model, rows):
+        data = write_rows(tmp_path / "given.csv", rows)
+        main.main(
+            ["evaluate", f"--model={model}", f"--data={data}", f"--out={tmp_path / 'o.json'}"]
+        )
+        return load(tmp_path, "o.json"), capsys.readouterr().out
+
+    def of_cases(pairs, first):
+        return [row | {"case_id": first + n // 2} for n, row in enumerate(rows_of(pairs))]
+
+    old, new = of_cases(invented(300, noise=0.4), 0), [x[:2] for x in FRESH[:80]]
+    write_rows(tmp_path / "data/train.csv", old)
+    write_rows(tmp_path / "data/valid.csv", of_cases(invented(40, seed=5), 200))
+    model = run(tmp_path, tmp_path / "data", **{"data.folds": 0})[0]
+    greeted = [{**row, "text": f"Hi, {row['text']}", "case_id": ""} for row in old[100:200]]
+    rows = old[:100] + greeted + of_cases(new[:20], 0) + of_cases(new[20:], 1000)
+    scores, said = evaluate(tmp_path / "run/model", rows)
+    assert (scores["rows"], scores["seen_rows"], scores["all_rows"]["rows"]) == (60, 220, 280)
+    assert scores["accuracy"] == evaluation.evaluate(model, FRESH[20:80])["accuracy"]
+    assert "220 of these 280 rows are not new" in said
+    assert "trained on every one of these rows" in evaluate(tmp_path / "run", old)[1]
+    scores, said = evaluate(shutil.copytree(tmp_path / "run/model", tmp_path / "copy"), rows)
+    assert scores["rows"] == 280 and "no record of this model's training rows" in said
 
 
 @pytest.fixture(scope="module")

@@ -16,6 +16,10 @@ PAIRS = invented(300)
 TEXTS = [text for text, _ in PAIRS]
 
 
+def clusters(texts):
+    return near_copies.clusters(near_copies.sketch(texts))
+
+
 def chinese(text):
     return "".join(
         chr(0x4E00 + ord(a) * 128 + ord(b)) for a, b in zip(text[::2], text[1::2], strict=False)
@@ -50,13 +54,13 @@ def homes(corpus):
 )
 def test_near_copies_cluster_and_other_texts_do_not(texts, changes):
     copies = [change.format(text, n=n) for n, text in enumerate(texts) for change in changes]
-    found = near_copies.clusters(copies).reshape(-1, 3)
+    found = clusters(copies).reshape(-1, 3)
     assert (found == found[:, :1]).all() and len(set(found[:, 0])) == len(texts)
 
 
 def test_a_shared_template_does_not_join_texts_that_differ():
     template = "The court finds that on the said day the defendant {}, as the evidence shows. " * 2
-    found = near_copies.clusters([template.format(text, "acted so") for text in TEXTS])
+    found = clusters([template.format(text, "acted so") for text in TEXTS])
     assert len(set(found)) == len(TEXTS)
 
 
