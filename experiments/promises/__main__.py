@@ -11,7 +11,7 @@ from experiments.promises import draws, validity
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = sweep.parser(__doc__, ("banking77", "cmedtc", "clinc150", "toyhom"))
+    parser = sweep.parser(__doc__, ("banking77", "cmedtc", "clinc150"))
     parser.add_argument("--long_sets", nargs="+", default=["legal"], help="For grouped rows.")
     parser.add_argument("--kinds", nargs="+", default=list(draws.KINDS), choices=draws.KINDS)
     parser.add_argument("--rows", nargs="+", type=int, default=[300, 600, 1000, 2000, 5000])

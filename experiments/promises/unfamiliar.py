@@ -53,7 +53,7 @@ def trained(name: str, flags: argparse.Namespace) -> sweep.Job:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = sweep.parser(__doc__, ("banking77", "clinc150", "movies", "legal", "cmedtc", "toyhom"))
+    parser = sweep.parser(__doc__, ("banking77", "clinc150", "movies", "legal", "cmedtc"))
     parser.add_argument("--others", nargs="*", default=["reuters", "divorce"], help="Texts only.")
     parser.add_argument("--split", default="test", choices=["valid", "test"])
     sweep.add_overrides(parser)
