@@ -41,7 +41,7 @@ def main(arguments: list[str]) -> None:
 
     process.tune()
     lists = config.keywords.file, config.text.dictionary, config.deception.words
-    names = config.data.path, *lists, options.get("forbid")
+    names = config.data.path, *config.data.more_paths, *lists, options.get("forbid")
     inputs = [Path(name).expanduser() for name in names if name]
     overwrite = options.pop("overwrite", False)
     with contextlib.ExitStack() as stack:

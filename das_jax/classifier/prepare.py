@@ -24,7 +24,7 @@ from das_jax.data.examples import Example, Examples, sorted_labels
 from das_jax.keywords import lists, signal
 from das_jax.pretrained import Pretrained
 from das_jax.support import files, parallel
-from das_jax.support.errors import UserError
+from das_jax.support.errors import UserError, listing
 from das_jax.support.store import TEMPORARY, Entry, Store
 from das_jax.text import vectors
 from das_jax.text.impermissible import Impermissible
@@ -200,8 +200,9 @@ def prepare(
     absent = absent_words(corpus.train, preprocessor)
     if absent and len(absent) == len(impermissible.words):
         raise UserError(
-            f"No entry of {config.deception.words} stands in a training text. Check that it is "
-            "plain text with one word or phrase a line, and belongs to this data."
+            f"No entry of {config.deception.words} stands in a training text; it was read as "
+            f"{listing(absent, 5)}. Check that it is UTF-8 text with one word or phrase a line, "
+            "and belongs to this data."
         )
     names = name_examples(corpus) * config.data.label_names
     store = store.under(corpus.fingerprint, names, preprocessor)

@@ -26,7 +26,7 @@ def audit(
     failing = set() if fail_on is None else _failing_verdicts(fail_on, forbid)
     lines = read_word_lines(forbid) if forbid else []
     model, table, columns = open_inputs(config, model_path)
-    layout.check_size(str(table.path), [table.path], limits.HELD_BYTES)
+    layout.check_size(str(table.path), table.size, limits.HELD_BYTES)
     examples = [
         example._replace(rationale=masks.spans_in(row, "rationale", len(example.text)))
         for row, example in examples_of(model, table, columns)

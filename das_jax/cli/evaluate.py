@@ -8,10 +8,11 @@ from ml_collections import ConfigDict
 
 from das_jax.classifier import evaluation
 from das_jax.classifier.held_out import HeldOut
+from das_jax.classifier.model import Model
 from das_jax.classifier.run_scores import on_seen_rows, score_given
-from das_jax.cli.inputs import open_inputs, rows_of, say_cut
+from das_jax.cli.inputs import open_inputs, rows_of, say_account, say_cut
 from das_jax.data import grouping, side_columns, spool
-from das_jax.data.examples import Dropped, read_examples, respelled
+from das_jax.data.examples import Dropped, Examples, read_examples
 from das_jax.data.trained_rows import TrainedRows
 from das_jax.inference import folder
 from das_jax.support import files
@@ -33,9 +34,16 @@ def evaluate(config: ConfigDict, model_path: str, out: Path | None = None) -> No
     rows = rows_of(model, table, columns, measured=True)
     read = read_examples(rows, columns, dropped, on_kept=side.add)
     entry = TEMPORARY.entry("examples", lambda: spool.written(read))
-    examples = respelled(spool.opened(entry))
+    say_account(table, dropped)
+    examples = _spelled_as(model, spool.opened(entry))
     if not examples:
         raise UserError(f"{table.path} has no row with a text and one label. Check --label_column.")
+    if model.labels.numbers_of(examples).max() < 0:
+        raise UserError(
+            f"{table.path} has none of the model's labels: {columns.label!r} holds "
+            f"{listing(examples.counts(), 4)}, and the model knows {listing(model.labels.names, 4)}"
+            ". Check --label_column, or use predict if the labels are hidden."
+        )
     groups = side.chosen(examples.codes).get("group")
     examples = grouping.grouped({"": examples}, groups, near=True)[0][""]
     unseen = np.ones(len(examples), bool)
@@ -48,8 +56,6 @@ def evaluate(config: ConfigDict, model_path: str, out: Path | None = None) -> No
         files.write_json(out, scores)
     seen = on_seen_rows(scores) if trained else _APART
     print(*filter(None, (evaluation.summary(scores), seen, scores["drift"])), sep="\n")
-    for reason, places in dropped.items():
-        print(f"Rows dropped ({reason}): {len(places):,}. First: {places[0]}")
     if scores["unseen_labels"]:
         print(f"Never seen in training, and counted as errors: {listing(scores['unseen_labels'])}.")
     say_cut(model, scores["cut_texts"])
@@ -60,3 +66,12 @@ def _trained_rows(model_path: str) -> TrainedRows | None:
     own = folder.locate(model_path).resolve()
     path = own.parent / TRAINED_ROWS
     return TrainedRows.load(path) if own.name == "model" and os.access(path, os.R_OK) else None
+
+
+def _spelled_as(model: Model, examples: Examples) -> Examples:
+    """Gives each label the model's spelling, and says where that differs."""
+    known = {label: model.labels.number(label) for label in examples.counts()}
+    own = {label: model.labels[number] for label, number in known.items() if number >= 0}
+    if changed := [f"{old!r} as {new!r}" for old, new in own.items() if str(old) != str(new)]:
+        print(f"Labels read in the model's spelling: {', '.join(changed)}.")
+    return examples.renamed(lambda label: own.get(label, label))

@@ -27,7 +27,7 @@ class Command(NamedTuple):
 
 
 FLAGS = {
-    "data": Flag("FILE_OR_FOLDER", "The texts.", "data.path"),
+    "data": Flag("FILE_OR_FOLDER", "The texts. Several --data are read as one.", "data.path"),
     "text_column": Flag(
         "NAMES", "The text's columns, if not 'text'; they are joined.", "data.text_columns"
     ),
@@ -42,6 +42,10 @@ FLAGS = {
         "NAME", "Dates or numbers; the latest rows are the test.", "data.time_column"
     ),
     "encoding": Flag("NAME", "The file's encoding, if it is detected wrongly.", "data.encoding"),
+    "separator": Flag("CHAR", "What separates cells, such as ';' or tab.", "data.separator"),
+    "quote": Flag("CHAR", "What quotes a cell, or none.", "data.quote"),
+    "header": Flag("ROW", "The number of the header's row, or none.", "data.header"),
+    "sheet": Flag("NAME", "The one sheet of a workbook to read.", "data.sheet"),
     "keywords": Flag("FILE", "An edited list from `das-jax keywords`.", "keywords.file"),
     "dictionary": Flag("FILE", "A jieba user dictionary.", "text.dictionary"),
     "keep_examples": Flag(
@@ -67,7 +71,7 @@ FLAGS = {
 }
 _LEAST = {"top_k": 1, "rows": 1, "port": 0, "processes": 1, "process_id": 0}  # The whole numbers.
 _SPLIT = ("group_column", "split_column", "time_column")
-_FILE = ("text_column", "label_column", "encoding")
+_FILE = ("text_column", "label_column", "encoding", "separator", "quote", "header", "sheet")
 _TABLES = (".jsonl", ".csv", ".xlsx")
 COMMANDS = {
     "train": Command(
@@ -167,6 +171,7 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any], dict[str, Any]]:
     fields |= {name: flag.field for name, flag in FLAGS.items() if flag.field}
     for name in FLAGS | fields:
         kind = configs.FIELDS[fields[name]].type if name in fields else str
+        kind = tuple if name == "data" else kind
         if name in _LEAST:
             most = 65535 if name == "port" else None
             flags.DEFINE_integer(name, None, name, _LEAST[name], most, flag_values=values)
@@ -200,11 +205,14 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any], dict[str, Any]]:
     for name in given.keys() & FLAGS.keys():
         if values[name].present > 1 and FLAGS[name].value and not isinstance(given[name], list):
             raise UserError(f"--{name} is given {values[name].present} times. Give it once.")
-    overrides = {
+    overrides: dict[str, Any] = {
         fields[name]: ",".join(value) if isinstance(value, list) else value
         for name, value in given.items()
         if name in fields
     }
+    if "data" in given:
+        first, *more = given["data"] or ()
+        overrides |= {"data.path": first} | ({"data.more_paths": tuple(more)} if more else {})
     _, required, optional, _ = COMMANDS[command]
     allowed = {*required, *optional}
     allowed |= {f"config.{FLAGS[name].field}" for name in allowed}
@@ -212,6 +220,6 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any], dict[str, Any]]:
         if not (name.startswith("config.") and "config" in allowed):
             raise UserError(f"{command} does not take --{name}. See das-jax {command} --help.")
     for name in required:
-        if not (given.get(name) or overrides.get(FLAGS[name].field)):
+        if not overrides.get(FLAGS[name].field, given.get(name)):
             raise UserError(f"{command} needs --{name}={FLAGS[name].value}. {FLAGS[name].help}")
     return command, {name: v for name, v in given.items() if name not in fields}, overrides

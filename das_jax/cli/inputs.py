@@ -1,14 +1,15 @@
 """What the commands that read one file and write another have in common."""
 
+import dataclasses
+import os
 from collections.abc import Iterable, Iterator
 
 from ml_collections import ConfigDict
 
 from das_jax.classifier.model import Model
-from das_jax.data import masks, tables
+from das_jax.data import loading, masks, tables
 from das_jax.data.columns import Columns, find_columns
-from das_jax.data.examples import Example
-from das_jax.data.loading import hints_of
+from das_jax.data.examples import Dropped, Example, label_key
 from das_jax.data.rows import Row
 from das_jax.inference import folder
 from das_jax.support.errors import UserError, listing
@@ -17,12 +18,40 @@ from das_jax.support.errors import UserError, listing
 def open_inputs(
     config: ConfigDict, model_path: str, need_label: bool = False
 ) -> tuple[Model, tables.Table, Columns]:
-    """Opens the model and the file, and finds the file's columns."""
-    model, hints = folder.load(model_path), hints_of(config)
-    table = tables.open_table(config.data.path, hints)
-    columns = find_columns(table, need_label, trained=model.columns)
-    print(f"Reading the text from {listing(columns.texts)}.")
-    return model, table, columns
+    """Opens the model, and all --data as one table with the first file's columns."""
+    model = folder.load(model_path)
+    trained = model.columns.names if model.columns else ()
+    # A model that knows its labels by number is scored against numbers.
+    by_name = not all(label_key(label).isdigit() for label in model.labels.names)
+    hints = loading.hints_of(config)._replace(trained=trained, label_names=by_name)
+    found, notes = loading.find_files(config, need_label)
+    if "all" not in found:
+        files = listing(group[0].path.name for group in found.values())
+        raise UserError(f"{config.data.path} holds several splits. Name one file, of {files}.")
+    first, *more = (tables.open_table(source, hints) for source in found["all"])
+    columns = find_columns(first, need_label, model.columns)
+    more = [_with_columns(table, columns, need_label) for table in more]
+    print(f"Reading the text from {listing(columns.texts)}.", *notes, sep="\n")
+    if need_label:
+        print(f"Reading the label from {columns.label!r}.")
+    return model, dataclasses.replace(first, more=tuple(more)), columns
+
+
+def _with_columns(table: tables.Table, columns: Columns, need_label: bool) -> tables.Table:
+    own = find_columns(table, need_label, columns)
+    if len(own.texts) != len(columns.texts):
+        raise UserError(f"{table.path} has no columns {listing(columns.texts)}. Give it alone.")
+    return table.renamed(dict(zip(own.names, columns.names, strict=False)))
+
+
+def say_account(table: tables.Table, dropped: Dropped | None = None) -> None:
+    """Says how each file was read, and what became of its rows."""
+    for account in (part.finished[0] for part in table.parts):
+        starts = tuple(account.name + mark for mark in (", ", os.sep))
+        own = {
+            why: [x for x in rows if x.startswith(starts)] for why, rows in (dropped or {}).items()
+        }
+        print(*account.lines({why: rows for why, rows in own.items() if rows}), sep="\n")
 
 
 def rows_of(
@@ -30,8 +59,9 @@ def rows_of(
 ) -> Iterable[Row]:
     """Gives the rows, with their masks where those change the answers or are to be `measured`."""
     own = model.preprocessor.impermissible
-    if own.needs_masks and not own.column and not masks.block_file(table.path).is_file():
-        raise UserError(f"This model reads each text's mask. Add {masks.block_file(table.path)}.")
+    for path in (masks.block_file(part.path) for part in table.parts):
+        if own.needs_masks and not own.column and not path.is_file():
+            raise UserError(f"This model reads each text's mask. Add {path}.")
     if own.needs_masks or (measured and (not own.column or masks.has_column(table, own.column))):
         return masks.masked_rows(table, columns, own.column, blocks=not own.words)
     return table
@@ -40,11 +70,12 @@ def rows_of(
 def examples_of(
     model: Model, table: tables.Table, columns: Columns
 ) -> Iterator[tuple[Row, Example]]:
-    """Yields each row with its text, mask and place."""
-    prefix = str(table.path)
+    """Yields each row with its text, mask and place, and then says how the rows were read."""
+    prefix = "" if table.more else str(table.path)
     for row in rows_of(model, table, columns):
-        place = row.place.removeprefix(prefix).lstrip(", /\\")
+        place = row.place.removeprefix(prefix).lstrip(", /\\" if prefix else "")
         yield row, Example(columns.text_of(row), None, place, (), row.mask)
+    say_account(table)
 
 
 def say_cut(model: Model, texts: int) -> None:

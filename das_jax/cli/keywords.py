@@ -15,6 +15,8 @@ from das_jax.text.preprocessing import Preprocessor
 def keywords(config: ConfigDict, out: Path) -> None:
     """Writes the training split's keywords, for an expert to edit."""
     corpus = load_corpus(config)
+    for note in corpus.notes:
+        print(note)
     config = configs.resolve(config, len(corpus.train))
     examples, texts = Preprocessor(make_tokenizer(config), config.text.max_tokens).corpus(
         corpus.train

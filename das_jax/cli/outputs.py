@@ -63,6 +63,6 @@ def as_private_as(inputs: Sequence[Path], model: str | None) -> Iterator[None]:
         with contextlib.suppress(UserError):
             present.append(folder.locate(model))
     with contextlib.ExitStack() as stack:
-        if any(map(files.is_private, [*present, *files_in(present)])):
+        if any(map(files.is_private, [*present, *(file.path for file in files_in(present))])):
             stack.callback(os.umask, os.umask(0o077))
         yield

@@ -7,6 +7,7 @@ _TEXT_SOURCES = ("demo", "cail2018", "medical_dialogue", "gender", "sst_wiki", "
 
 DATA_FIELDS = {
     "data.path": Field("", "A file, or a folder with train, valid and test."),
+    "data.more_paths": Field((), "Further ones to read with it, from a repeated --data."),
     "data.source": Field(
         "none",
         "What to train on when there is no path. The last four make it a sequence task.",
@@ -15,6 +16,16 @@ DATA_FIELDS = {
     "data.text_columns": Field((), "The columns that hold the text; found by name if empty."),
     "data.label_column": Field("", "The column that holds the label; found by name if empty."),
     "data.encoding": Field("", "The files' encoding; detected if empty."),
+    "data.separator": Field("", "What separates cells; detected if empty.", before=""),
+    "data.quote": Field("", "What quotes a cell, or none; detected if empty.", before=""),
+    "data.header": Field("", "The header's row number, or none; detected if empty.", before=""),
+    "data.sheet": Field("", "The one sheet to read; all that hold the data if empty.", before=""),
+    "data.merge_labels": Field(
+        "auto",
+        "Whether labels that differ only in case or spaces are one; auto keeps AA and Aa apart.",
+        ("auto", "all", "none"),
+        before="all",
+    ),
     "data.group_column": Field(
         "",
         "Rows with one value here stay in one split. Found if empty; none for no groups.",

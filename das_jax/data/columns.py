@@ -1,11 +1,23 @@
 """Which columns hold the text and the label, and their values in a row."""
 
 import dataclasses
+import re
+import shlex
 import statistics
 from collections.abc import Iterable
 from typing import Any
 
-from das_jax.data.rows import LABEL_NAMES, TEXT_NAMES, Row, is_blank, plain
+from das_jax.data.formats.headers import are_labels
+from das_jax.data.rows import (
+    LABEL_NAMES,
+    TEXT_NAMES,
+    USUAL_LABEL_NAMES,
+    USUAL_TEXT_NAMES,
+    Row,
+    is_blank,
+    plain,
+    unnamed,
+)
 from das_jax.data.tables import Table
 from das_jax.support import limits
 from das_jax.support.errors import UserError, listing
@@ -16,6 +28,9 @@ _LAYOUTS = (
     (("title", "ask"), "department"),  # Chinese medical dialogue data; `answer` is never input.
     (("title", "question"), "department"),
 )
+# What a spreadsheet shows where a formula failed. It is neither a text nor a label.
+_ERRORS = re.compile(r"#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)")
+_COLUMNS_SHOWN = 30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +40,14 @@ class Columns:
     texts: tuple[str, ...]
     label: str | None
 
+    def __str__(self) -> str:
+        return f"Text: {' + '.join(self.texts)}." + f" Label: {self.label}." * bool(self.label)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The text columns, and then the label column if there is one."""
+        return (*self.texts, self.label) if self.label else self.texts
+
     def text_of(self, row: Row) -> str:
         """The row's text; several columns are joined by a line break."""
         if row.fault:
@@ -33,6 +56,9 @@ class Columns:
                 "name every column."
             )
         values = [cell(row, name) for name in self.texts]
+        if len(values) == 1 and isinstance(values[0], str):
+            limits.check_text(values[0], row.place)
+            return "" if _ERRORS.fullmatch(values[0]) else values[0]
         if any(isinstance(value, list | dict | bytes) for value in values):
             raise UserError(f"{row.place}: {listing(self.texts)} must hold one text as a string.")
         text = "\n".join("" if v is None or v != v else str(v) for v in values)
@@ -42,11 +68,13 @@ class Columns:
     def labels_of(self, row: Row) -> list[Any]:
         """Lists the row's labels: none, one or several."""
         value = cell(row, self.label) if self.label else None
+        if isinstance(value, str):
+            return [] if _ERRORS.fullmatch(value) or not value.strip() else [value]
         if isinstance(value, dict):
-            if "accusation" not in value:
+            if isinstance(charges := value.get("accusation"), list):
+                return list(dict.fromkeys(re.sub(r"[][]", "", str(name)) for name in charges))
+            if not isinstance(value := value.get("choices"), list):  # As Label Studio writes them.
                 raise UserError(f"{row.place}: {self.label!r} must hold a name or a number.")
-            charges = (name.replace("[", "").replace("]", "") for name in value["accusation"])
-            return list(dict.fromkeys(charges))
         return [v for v in (value if isinstance(value, list) else [value]) if not is_blank(v)]
 
 
@@ -59,47 +87,92 @@ def cell(row: Row, name: str) -> Any:
 
 def find_columns(table: Table, need_label: bool, trained: Columns | None = None) -> Columns:
     """Chooses the columns: the user's names, then those trained on, then the usual ones."""
-    by_name = {plain(name): name for name in reversed(table.columns)}
+    by_name = {str(number): name for number, name in enumerate(table.columns, 1)}
+    by_name |= {plain(name): name for name in reversed(table.columns)}
 
     def first(choices: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
         present = (c for c in choices if c and all(plain(name) in by_name for name in c))
         return tuple(by_name[plain(name)] for name in next(present, ()))
 
-    def missing(what: str, flag: str) -> UserError:
-        return UserError(
-            f"{table.path} has no {what}; its columns are {listing(table.columns)}. "
-            f"Name the right one with --{flag}."
-        )
-
     hints, trained = table.hints, trained or Columns((), None)
-    for flag, names in ("text_column", hints.text_columns), ("label_column", [hints.label_column]):
-        for name in names:
-            if name and plain(name) not in by_name:
-                raise missing(f"column {name!r}", flag)
+    for name in hints.text_columns:
+        if plain(name) not in by_name:
+            raise _unclear(table, f"has no column {name!r}", Columns((), None), False)
     layouts = [(texts, label) for texts, label in _LAYOUTS if first([(*texts, label)])]
     usual_texts = [(name,) for name in TEXT_NAMES] + [texts for texts, _ in layouts]
     # Numbered names belong to a file without a header, and mean nothing in another file.
-    remembered = tuple(name for name in trained.texts if not name.startswith("column_"))
+    remembered = tuple(name for name in trained.texts if not _is_unnamed(name))
     texts = first([hints.text_columns, remembered, *usual_texts])
-    labels = [hints.label_column, trained.label, *LABEL_NAMES, *(label for _, label in layouts)]
-    (label,) = first((name,) for name in labels if name and name not in texts) or (None,)
+    labels = [trained.label, *LABEL_NAMES, "labels", *(label for _, label in layouts)]
+    named = (x for x in labels if x and x not in texts and not _is_unnamed(x))
+    (label,) = first((x,) for x in ([hints.label_column] if hints.label_column else named)) or (
+        None,
+    )
+    if hints.label_column and label is None and need_label:
+        raise _unclear(table, f"has no column {hints.label_column!r}", Columns(texts, None), True)
 
     if not texts and len(remembered) > 1:
-        raise missing(f"columns {listing(remembered)}, which the model reads", "text_column")
-    # A column with no name beside named ones is the row number that pandas and R add.
+        what = f"has no columns {listing(remembered)}, which the model reads"
+        raise _unclear(table, what, Columns((), label), need_label)
     others = [name for name in table.columns if name not in (*texts, label)]
-    if len(table.columns) > 2 and others[:1] == ["column_1"] and "column_2" not in others:
-        others = others[1:]
+    others = [name for name in others if not _is_aside(table, name)]
     if not texts:
         texts = _plainly_text(table, others)
         others = [name for name in others if name not in texts]
     if not texts:
-        raise missing("column named 'text'", "text_column")
+        raise _unclear(table, "has no column named 'text'", Columns((), label), need_label)
     if need_label and label is None:
         if len(others) != 1 or not _repeats(table, others[0]):
-            raise missing("column named 'label'", "label_column")
+            raise _unclear(table, "has no column named 'label'", Columns(texts, None), True)
         label = others[0]
+    if need_label and label in texts:
+        raise UserError(
+            f"{table.path}: {label!r} is both text and label. Correct one of the flags."
+        )
     return Columns(texts, label)
+
+
+def _is_unnamed(name: str) -> bool:
+    return re.fullmatch(r"column_\d+", name) is not None
+
+
+def _is_aside(table: Table, name: str) -> bool:
+    """An unnamed column that few rows fill, or the row numbers that pandas and R add."""
+    if name == unnamed(1) and len(table.columns) > 2 and unnamed(2) not in table.columns:
+        return True
+    return _is_unnamed(name) and 2 * len(_values(table, name)) < len(table.sample)
+
+
+def _unclear(table: Table, what: str, found: Columns, need_label: bool) -> UserError:
+    """Shows each column with two of its values, and the likeliest flags."""
+    values = {name: _values(table, name) for name in table.columns}
+    shown = [
+        f"{name[:40]!r} ({listing(list(dict.fromkeys(own))[:2]) or 'empty'})"
+        for name, own in list(values.items())[:_COLUMNS_SHOWN]
+    ]
+    shown += [f"{len(values) - len(shown)} more"] * (len(values) > len(shown))
+
+    def as_text(name: str) -> float:
+        letters = sum(sum(map(str.isalpha, value[:500])) for value in set(values[name]))
+        return letters * (2 if plain(name) in USUAL_TEXT_NAMES else 1)
+
+    def as_label(name: str) -> tuple[bool, bool, bool, bool]:
+        own, usual = values[name], plain(name) in USUAL_LABEL_NAMES
+        named = not USUAL_LABEL_NAMES.union(LABEL_NAMES).isdisjoint(re.split(r"[\W_]", plain(name)))
+        return usual, named, are_labels(own) and 2 * len(own) > len(table.sample), len(set(own)) > 1
+
+    flags, free = {}, [name for name in values if name not in (*found.texts, found.label)]
+    if not found.texts:
+        flags["text_column"] = max(free, key=as_text, default="NAME")
+    if need_label and not found.label:
+        free = [name for name in free if name not in flags.values()]
+        flags["label_column"] = max(free, key=as_label, default="NAME")
+    typed = " ".join(f"--{flag}={shlex.quote(name[:200])}" for flag, name in flags.items())
+    split = " If it was split wrongly, name its --separator or --header." * (len(values) == 1)
+    return UserError(
+        f"{table.path} {what}. Its columns are {'; '.join(shown)}. Name the right ones, such as "
+        f"with {typed}.{split}"
+    )
 
 
 def _values(table: Table, name: str) -> list[str]:
@@ -119,18 +192,18 @@ def _repeats(table: Table, name: str) -> bool:
 def _plainly_text(table: Table, names: list[str]) -> tuple[str, ...]:
     """The only column, or of two the one that is longer and at least as varied."""
     values = {name: found for name in names if (found := _values(table, name))}
+    # Numbers are no text, so beside them the one column of words is.
+    wordy = [name for name, own in values.items() if any(map(str.isalpha, "".join(own)))]
+    if len(values) > 1 and len(wordy) == 1 and not are_labels(values[wordy[0]]):
+        return tuple(wordy)
     if len(values) == 2:
         length = {name: statistics.mean(map(len, found)) for name, found in values.items()}
         variety = {name: len(set(found)) / len(found) for name, found in values.items()}
         short, long = sorted(values, key=lambda name: length[name])
-        if variety[long] > 0.5 > variety[short] or (
+        if variety[long] > 0.5 >= variety[short] or (
             variety[long] >= 0.9 * variety[short] and length[long] > 2 * length[short]
         ):
             return (long,)
         return (short,) if variety[short] > 0.9 and variety[long] < 0.5 else ()
     # A lone column is the text only if it is not what is left of a file that lacks one.
-    if len(values) == 1 and any(
-        any(character.isalpha() for character in value) for value in next(iter(values.values()))
-    ):
-        return tuple(values)
-    return ()
+    return tuple(wordy) if len(values) == 1 else ()

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import hashlib
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -12,11 +13,15 @@ import numpy as np
 
 from das_jax.data.columns import Columns
 from das_jax.data.masks import checked_spans, spans_in
-from das_jax.data.rows import Row, Spans, plain
+from das_jax.data.rows import Row, Spans, is_blank, plain
 from das_jax.support.errors import UserError
 
 Label = str | int | float | bool | Decimal
 Dropped = dict[str, list[str]]  # A reason, and the places of the rows it applies to.
+
+_WHOLE = re.compile(r"-?\d+\.0")
+_TOTAL = re.compile(r"((grand|sub) ?)?totals?|sum|summe|gesamt|合计|总计|共计|小计|总数")
+_FIGURE = re.compile(r"[\d\W]*(rows|records|items|条|行)?\W*")
 
 
 class Example(NamedTuple):
@@ -226,16 +231,28 @@ def read_examples(
     on_kept: Callable[[Row], None] = lambda row: None,
 ) -> Iterator[Example]:
     """Converts rows to examples, and records in `dropped` each row that is left out."""
+    seen = set()
     for row in rows:
         text, labels = columns.text_of(row), columns.labels_of(row)
-        if len(labels) != 1:
+        label = _as_label(labels[0]) if len(labels) == 1 else None
+        if label not in seen and _is_totals(row):
+            dropped.setdefault("a row of totals", []).append(row.place)
+        elif label is None:
             dropped.setdefault("several labels" if labels else "no label", []).append(row.place)
         elif not text.strip():
             dropped.setdefault("no text", []).append(row.place)
         else:
             spans = spans_in(row, "rationale", len(text)) if with_rationales else ()
             on_kept(row)
-            yield Example(text, _as_label(labels[0]), row.place, spans, row.mask)
+            seen.add(label)
+            yield Example(text, label, row.place, spans, row.mask)
+
+
+def _is_totals(row: Row) -> bool:
+    """Whether a row holds a word such as "Total", and otherwise only figures."""
+    cells = [plain(str(value)[:60]) for value in row.cells.values() if not is_blank(value)]
+    rests = [cell[found.end() :] if (found := _TOTAL.match(cell)) else cell for cell in cells]
+    return rests != cells and all(map(_FIGURE.fullmatch, rests))
 
 
 def _as_label(value: Any) -> Label:
@@ -244,18 +261,10 @@ def _as_label(value: Any) -> Label:
 
 def label_key(label: object) -> str:
     """Normalises a label's spelling: letter case, stray spaces, a full stop at the end."""
-    # Programs turn the number 1 into 1.0 on their own.
-    whole = isinstance(label, float | Decimal) and str(label).endswith(".0")
-    key = plain(str(label)[:-2] if whole else label).replace(" ", "").replace("\u200b", "")
+    key = plain(label).replace(" ", "").replace("\u200b", "")
+    if _WHOLE.fullmatch(key):  # Programs turn the number 1 into 1.0 on their own.
+        return key[:-2]
     return key.rstrip(".。") or key
-
-
-def respelled(examples: Examples) -> Examples:
-    """Gives each label its most used spelling; the first in order wins a tie."""
-    spellings: dict[str, Label] = {}
-    for code in np.argsort(-np.bincount(examples.codes), kind="stable"):
-        spellings.setdefault(label_key(examples.names[code]), examples.names[code])
-    return examples.renamed(lambda label: spellings[label_key(label)])
 
 
 def sorted_labels(labels: Iterable[Label]) -> list[Label]:

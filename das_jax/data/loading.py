@@ -1,6 +1,7 @@
 """Reads the files that a config names into examples. `corpus.py` splits them."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -9,15 +10,18 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from das_jax.config.data_fields import SEQUENCE_SOURCES
-from das_jax.data import demo, layout, masks, published, side_columns, spool, tables
+from das_jax.data import demo, labels, layout, masks, published, side_columns, spool, tables
 from das_jax.data.columns import Columns, find_columns
-from das_jax.data.examples import Dropped, Example, Examples, read_examples, respelled
-from das_jax.data.rows import Hints, Row
+from das_jax.data.examples import Dropped, Example, Examples, read_examples
+from das_jax.data.rows import LABEL_NAMES, Hints, Row, plain
 from das_jax.support import files, limits, parallel
-from das_jax.support.errors import UserError
+from das_jax.support.archives import File
+from das_jax.support.errors import UserError, listing
 from das_jax.support.store import Entry, Store
 
 Splits = dict[str, Examples]
+
+_SPELLED = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 class Loaded(NamedTuple):
@@ -34,25 +38,47 @@ class Loaded(NamedTuple):
 
 def hints_of(config: ConfigDict) -> Hints:
     """Collects what the user said about how to read the files."""
-    return Hints(tuple(config.data.text_columns), config.data.label_column, config.data.encoding)
+    data = config.data
+    separator = _SPELLED.get(data.separator.lower(), data.separator)
+    if len(separator) > 1 or separator in ("\n", "\r", data.quote or '"'):
+        raise UserError(f"--separator is {separator!r}. Give one character, or tab or space.")
+    if data.quote != "none" and (len(data.quote) > 1 or data.quote in ("\n", "\r", *",;|\t \\")):
+        raise UserError(f"--quote is {data.quote!r}. Give one quotation mark, or none.")
+    if not re.fullmatch(r"(none|[1-9][0-9]*)?", data.header):
+        raise UserError(f"--header is {data.header!r}. Give the number of its row, or none.")
+    names = tuple(data.text_columns), data.label_column
+    return Hints(*names, data.encoding, separator, data.quote, data.header, data.sheet)
+
+
+def paths_of(config: ConfigDict) -> list[str]:
+    """Lists the paths of all --data flags."""
+    return [name for name in (config.data.path, *config.data.more_paths) if name]
+
+
+def find_files(config: ConfigDict, labelled: bool = True) -> tuple[layout.Layout, list[str]]:
+    """Finds the files under the config's paths, and says which others are there but not read."""
+    paths = list(map(files.existing, paths_of(config)))
+    layouts = [layout.split_paths(path, config.data.source, labelled) for path in paths]
+    unread = zip(paths, map(layout.unread, paths, layouts), strict=True)
+    notes = [f"Not read, in {path}: {listing(names)}." for path, names in unread if names]
+    return layout.merged(layouts), notes
 
 
 def load(config: ConfigDict, store: Store) -> Loaded:
     """Reads the data that the config names."""
-    data = config.data
+    data, notes = config.data, list[str]()
     min_count = data.min_label_count or 1
     if data.source in SEQUENCE_SOURCES:
         raise UserError(f"{data.source} is a sequence task, which only `das-jax train` takes.")
-    if data.path:
-        name = data.path
-        paths = layout.split_paths(files.existing(name), data.source)
+    if name := " + ".join(paths_of(config)):
+        paths, notes = find_files(config)
     elif data.source == "demo":
         parts = {"all": Examples.of(demo.generate())}
         return Loaded("generated demo corpus", parts, {}, {}, generated=True)
     elif data.source in published.SOURCES:
         name = published.SOURCES[data.source].title
-        found = [path for path in published.download(data.source) if path.suffix != ".block"]
-        paths = layout.named_splits(found) or {"all": found}
+        found = [File(x) for x in published.download(data.source) if x.suffix != ".block"]
+        paths = layout.named_splits(found) or {"all": [*found]}
         min_count = data.min_label_count or published.SOURCES[data.source].min_label_count
     else:
         raise UserError("There is no data to train on. Add --data=FILE_OR_FOLDER.")
@@ -60,53 +86,86 @@ def load(config: ConfigDict, store: Store) -> Loaded:
         name += " (its dev and test rows, split anew)"
 
     entry = _read(name, paths, config, store)
-    everything, dropped = respelled(spool.opened(entry)), entry["dropped"]
+    everything, spelled = labels.respelled(spool.opened(entry), data.merge_labels)
+    notes, dropped = [*entry["notes"], *notes, *spelled], entry["dropped"]
     edges = itertools.pairwise(np.cumsum([0, *entry["sizes"]]))
     parts = {part: everything[slice(*edge)] for part, edge in zip(paths, edges, strict=True)}
-    parts = _without_small_labels(parts, min_count, dropped)
+    parts = _without_hidden_labels(parts, entry["guessed"], dropped, notes)
     columns = Columns(tuple(entry["text_columns"]), entry["label_column"])
+    notes += labels.check_column(name, columns.label, next(iter(parts.values())))
+    parts = _without_small_labels(parts, min_count, dropped)
     side = {key.removeprefix("side_"): x for key, x in entry.items() if key.startswith("side_")}
-    return Loaded(name, parts, dropped, side, columns)
+    return Loaded(name, parts, dropped, side, columns, notes=tuple(notes))
 
 
 def _read(name: str, paths: layout.Layout, config: ConfigDict, store: Store) -> Entry:
     """The examples of all parts end to end, each part's size, the columns and the dropped rows."""
-    every = [path for group in paths.values() for path in group]
-    layout.check_size(name, every, limits.TRAINING_BYTES)
+    every = [x for group in paths.values() for source in group for x in tables.files_of(source)]
+    layout.check_size(name, sum(file.size for file in every), limits.TRAINING_BYTES)
     hints, column, blocks = hints_of(config), config.deception.column, not config.deception.words
     lenient, rationales = config.data.source in published.SOURCES, config.keywords.use_rationales
     sizes, dropped, columns = dict.fromkeys(paths, 0), Dropped(), list[Columns]()
-    data = config.data
+    data, notes, guessed = config.data, list[str](), list[str]()
     split_column = data.split_column or ("" if "all" in paths else "none")
     named = side_columns.Named(data.group_column, split_column, data.time_column)
-    side, labels = side_columns.Collector(named), list[np.ndarray]()
+    side, codes = side_columns.Collector(named), list[np.ndarray]()
 
-    def examples() -> Iterator[Example]:
-        for part, group in paths.items():
-            for path in group:
-                table = tables.open_table(path, hints)
-                columns.append(find_columns(table, True, trained=next(iter(columns), None)))
-                side.open(table, columns[-1])
-                rows = masks.masked_rows(table, columns[-1], column, blocks)
-                # Nobody can be asked to mend a published file, so its broken rows are only counted.
-                rows = _sound(rows, dropped) if lenient else rows
-                for example in read_examples(rows, columns[-1], dropped, rationales, side.add):
-                    sizes[part] += 1
-                    yield example
+    def examples_of(part: str, source: tables.Source) -> Iterator[Example]:
+        first = next(iter(columns), None)
+        table = tables.open_table(source, hints._replace(trained=first.names if first else ()))
+        columns.append(own := _columns(table, first, may_lack_labels=part in ("valid", "test")))
+        if first and plain(own.label) not in (plain(first.label), *LABEL_NAMES):
+            guessed.append(part)
+        side.open(table, own)
+        rows, left_out = masks.masked_rows(table, own, column, blocks), Dropped()
+        # Nobody can be asked to mend a published file, so its broken rows are only counted.
+        rows = _sound(rows, left_out) if lenient else rows
+        for example in read_examples(rows, own, left_out, rationales, side.add):
+            sizes[part] += 1
+            yield example
+        notes.extend(table.finished[0].lines(left_out))
+        notes.extend([f"  {own}"] * (own != columns[0]))
+        for why, places in left_out.items():
+            dropped.setdefault(why, []).extend(places)
 
     def make() -> Iterator[Entry]:
-        for part in spool.written(parallel.shown(examples(), "Reading", "rows")):
-            labels.append(part.get("codes", np.zeros(0, np.int32)))
+        read = (x for part in paths for source in paths[part] for x in examples_of(part, source))
+        for part in spool.written(parallel.shown(read, "Reading", "rows")):
+            codes.append(part.get("codes", np.zeros(0, np.int32)))
             yield part
-        trained = np.concatenate(labels)[: next(iter(sizes.values()))]
+        trained = np.concatenate(codes)[: next(iter(sizes.values()))]
         yield {f"side_{key}": value for key, value in side.chosen(trained).items()}
         yield {"text_columns": columns[0].texts, "label_column": columns[0].label}
-        yield {"sizes": list(sizes.values()), "dropped": dropped}
+        yield {"sizes": [*sizes.values()], "dropped": dropped, "notes": notes, "guessed": guessed}
 
-    sources = layout.files_in([*every, *filter(Path.is_file, map(masks.block_file, every))])
-    contents = {str(path): files.digest(path) for path in sources}
-    settings = paths, hints, column, blocks, lenient, rationales, named
+    masked = filter(Path.is_file, (masks.block_file(file.path) for file in every))
+    on_disk = sorted({*(file.on_disk for file in every), *masked})
+    contents = {str(path): files.digest(path) for path in on_disk}
+    names = {part: list(map(str, group)) for part, group in paths.items()}
+    settings = names, hints, column, blocks, lenient, rationales, named
     return store.under(contents, settings).entry("examples", make)
+
+
+def _columns(table: tables.Table, first: Columns | None, may_lack_labels: bool) -> Columns:
+    try:
+        return find_columns(table, True, first)
+    except UserError:
+        if not may_lack_labels:
+            raise
+        return find_columns(table, False, first)
+
+
+def _without_hidden_labels(
+    parts: Splits, guessed: list[str], dropped: Dropped, notes: list[str]
+) -> Splits:
+    """Leaves out a split whose labels were withheld, as those of a contest's test split are."""
+    kept = dict(parts)
+    for name in (name for name in ("valid", "test") if name in parts):
+        if labels.are_hidden(parts[name], list(parts["train"].counts()), name in guessed):
+            notes.append(f"The {name} split has no labels, so it is not scored.")
+            if places := kept.pop(name).places:
+                dropped["a hidden label"] = [*dropped.get("a hidden label", ()), *places]
+    return kept
 
 
 def _sound(rows: Iterable[Row], dropped: Dropped) -> Iterable[Row]:

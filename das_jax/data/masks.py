@@ -1,5 +1,6 @@
 """Passages that are marked row by row: in a column of spans, or in a .block file."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -55,7 +56,10 @@ def masked_rows(table: Table, columns: Columns, column: str, blocks: bool) -> It
                 f"{listing(table.columns)}. Add it, under the name in deception.column."
             )
         return (r._replace(mask=spans_in(r, column, len(columns.text_of(r)))) for r in table)
-    return _blocked(table, columns) if blocks and block_file(table.path).is_file() else table
+    return itertools.chain.from_iterable(
+        _blocked(part, columns) if blocks and block_file(part.path).is_file() else part
+        for part in table.parts
+    )
 
 
 def _blocked(table: Table, columns: Columns) -> Iterator[Row]:

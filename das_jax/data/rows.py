@@ -5,6 +5,17 @@ from typing import Any, NamedTuple
 
 TEXT_NAMES = ("text", "文本")
 LABEL_NAMES = ("label", "标签")
+# What else such columns are often called. That tells a header, and suggests a flag.
+USUAL_TEXT_NAMES = {
+    *("body", "comment", "complaint", "content", "description", "document", "message", "query"),
+    *("question", "review", "sentence", "sms", "statement", "title", "tweet", "utterance"),
+    *("内容", "问题", "评论", "句子", "正文", "描述", "标题"),
+}
+USUAL_LABEL_NAMES = {
+    *("category", "class", "emotion", "intent", "labels", "polarity", "sentiment", "tag", "target"),
+    *("topic", "type", "类别", "分类", "类型", "意图"),
+}
+USUAL_NAMES = frozenset({*TEXT_NAMES, *LABEL_NAMES, *USUAL_TEXT_NAMES, *USUAL_LABEL_NAMES, "id"})
 
 Spans = tuple[tuple[int, int], ...]  # [start, end) offsets into a text.
 
@@ -19,11 +30,22 @@ class Row(NamedTuple):
 
 
 class Hints(NamedTuple):
-    """What the user said about a file."""
+    """What the user said about a file; most are the config's `data` fields."""
 
     text_columns: tuple[str, ...] = ()
     label_column: str = ""
     encoding: str = ""
+    separator: str = ""
+    quote: str = ""
+    header: str = ""
+    sheet: str = ""
+    trained: tuple[str, ...] = ()  # The columns that a model was trained on.
+    label_names: bool = True  # Whether labels' numbers give way to the names that a file stores.
+
+
+def unnamed(number: int) -> str:
+    """Names a column that has no name, by its position from 1."""
+    return f"column_{number}"
 
 
 def plain(value: object) -> str:

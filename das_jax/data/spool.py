@@ -41,7 +41,7 @@ def written(examples: Iterable[Example]) -> Iterator[Entry]:
 
 
 def opened(entry: Entry) -> Examples:
-    """Reads a `written` entry lazily. Spellings of one label stay apart until `respelled`."""
+    """Reads a `written` entry lazily. Spellings of one label stay apart until respelled."""
     records, ends = entry["records"].data, entry["ends"].data
 
     def read(row: int) -> tuple[str, str, Spans, Spans | None]:

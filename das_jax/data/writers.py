@@ -11,7 +11,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from das_jax.support import files
+from das_jax.support import files, limits
 from das_jax.support.errors import UserError
 
 Records = Iterable[dict[str, Any]]
@@ -21,7 +21,7 @@ Header = Callable[[], dict[str, Any]]
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)*([eE][+-]?\d+)?")
-_EXCEL_ROWS, _EXCEL_CHARACTERS, _EXCEL_DIGITS = 1_048_576, 32_767, 15
+_EXCEL_ROWS, _EXCEL_DIGITS = 1_048_576, 15
 
 
 def _as_text(value: Any) -> str:
@@ -59,8 +59,8 @@ def _write_csv(path: Path, header: Header, records: Records) -> None:
 def _cell_parts(value: Any) -> list[Any]:
     """A value as the cells that it takes. Excel counts a character beyond U+FFFF as two."""
     text = _as_text(value) if isinstance(value, str | list | dict | bytes) else ""
-    size = _EXCEL_CHARACTERS // 2
-    if len(text) <= size or len(text.encode("utf-16-le")) <= 2 * _EXCEL_CHARACTERS:
+    size = limits.EXCEL_CHARACTERS // 2
+    if len(text) <= size or len(text.encode("utf-16-le")) <= 2 * limits.EXCEL_CHARACTERS:
         return [value]
     return [text[start : start + size] for start in range(0, len(text), size)]
 

@@ -37,7 +37,7 @@ def read_keywords(path: str, labels: Sequence[Any]) -> list[Keyword]:
             "header that `das-jax keywords` writes."
         )
     by_key = {label_key(label): label for label in labels}
-    keywords = []
+    exact, keywords = {str(label): label for label in labels}, []
     for row in table:
         word, label = cell(row, column), cell(row, "label")
         if row.fault:
@@ -50,7 +50,11 @@ def read_keywords(path: str, labels: Sequence[Any]) -> list[Keyword]:
                 f"{row.place}: the training data has no label {str(label)!r}"
                 f"{did_you_mean(key, by_key)}. Correct it, or leave it empty for all labels."
             )
-        keywords.append(Keyword(writers.unguarded(str(word)), by_key[key] if key else None))
+        keywords.append(
+            Keyword(
+                writers.unguarded(str(word)), exact.get(str(label), by_key[key]) if key else None
+            )
+        )
     return keywords
 
 

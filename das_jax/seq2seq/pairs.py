@@ -13,7 +13,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from das_jax.data import published
-from das_jax.data.layout import SPLIT_NAMES, check_size
+from das_jax.data.layout import SPLIT_NAMES, check_size, files_in
 from das_jax.support import files, limits
 from das_jax.support.errors import UserError
 
@@ -54,6 +54,8 @@ class Pairs:
 def load_pairs(config: ConfigDict) -> Pairs:
     """Generates, downloads or reads the pairs that the config names."""
     source = config.data.source
+    if config.data.more_paths:
+        raise UserError("A sequence task reads one folder. Give --data once.")
     if config.data.path:
         path = files.existing(config.data.path)
         name, paths = config.data.path, sorted(path.iterdir()) if path.is_dir() else []
@@ -61,7 +63,7 @@ def load_pairs(config: ConfigDict) -> Pairs:
         return generate(source, config.sequences, config.seed)
     else:
         name, paths = published.SOURCES[source].title, published.download(source)
-    check_size(name, paths, limits.HELD_BYTES)
+    check_size(name, sum(file.size for file in files_in(paths)), limits.HELD_BYTES)
     train, valid, test = (_read(name, paths, split, config.data.encoding) for split in SPLIT_NAMES)
     if config.deception.weight and not any(pair.links for pair in train):
         raise UserError(f"The penalty needs alignments, and {name} has none. Add .align files.")

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import logging
 import signal
 import sys
 import threading
@@ -60,6 +61,11 @@ def _end(status: int, *words: str) -> None:
     with contextlib.suppress(OSError):  # The terminal or the pipe may be gone.
         print(*words, file=sys.stderr)
     sys.exit(status)
+
+
+def tell(line: str) -> None:
+    """Warns of something in an input that has no account of its own, such as a word list."""
+    logging.getLogger("das_jax").warning(line)
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

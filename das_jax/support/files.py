@@ -2,20 +2,22 @@
 
 import contextlib
 import hashlib
+import io
 import itertools
 import json
 import os
+import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any, TextIO
 
 import msgspec
 import platformdirs
 
-from das_jax.support.errors import UserError
+from das_jax.support.errors import UserError, tell
 
 
 def _number_as_typed(text: str) -> float | Decimal:
@@ -67,33 +69,61 @@ def digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-@contextlib.contextmanager
-def open_text(path: Path, encoding: str = "") -> Iterator[TextIO]:
-    """Opens a file as text, with its line ends untouched."""
+def encoding_of(sample: bytes) -> str:
+    """Detects the encoding of some text."""
     import chardet
 
+    in_use = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(sample, encoding_era=in_use, max_bytes=1 << 21, prefer_superset=True)
+    # A guess this weak is UTF-8 with a damaged byte, which must not be read as Arabic or Thai.
+    return found["encoding"] if found["encoding"] and found["confidence"] > 0.01 else "utf-8"
+
+
+@contextlib.contextmanager
+def open_text(
+    path: Any, encoding: str = "", on_guess: Callable[[str], Any] | None = None
+) -> Iterator[TextIO]:
+    """Opens a `Path` or an `archives.File` as text, with its line ends untouched.
+
+    If it is found not to be Unicode, `on_guess` gets a sentence that shows how it reads.
+    """
+    sample = b""
     if not encoding:
         with path.open("rb") as raw:
-            # Plain ASCII says nothing about the encoding, so only other lines are sampled.
-            lines = iter(lambda: raw.readline(4096), b"")
-            telling = (line for line in lines if not line.isascii() or b"\0" in line)
-            sample = b"".join(itertools.islice(telling, 500))
-        in_use = chardet.EncodingEra.MODERN_WEB
-        found = chardet.detect(sample, encoding_era=in_use, max_bytes=1 << 21, prefer_superset=True)
-        # A guess this weak is UTF-8 with a damaged byte, which must not be read as Arabic or Thai.
-        encoding = (
-            found["encoding"] if found["encoding"] and found["confidence"] > 0.01 else "utf-8"
+            for line in itertools.islice(_telling_lines(raw), 500):
+                sample += line
+                if len(sample) > 1 << 20:
+                    break
+        encoding = encoding_of(sample)
+    if sample and not encoding.lower().startswith("utf"):
+        shown = re.search(
+            r"(?s)[^\r\n]{0,20}[^\0-\x7f][^\r\n]{0,20}|$", sample.decode(encoding, "replace")
         )
-    try:
-        with path.open(encoding=encoding, newline="") as file:
+        guess = f"Not UTF-8, so read as {encoding}: {shown and shown[0]!r}."
+        if on_guess:
+            on_guess(guess)
+        else:
+            tell(f"{path}: {guess} If that is garbled, save the file as UTF-8.")
+    with path.open("rb") as raw, io.TextIOWrapper(raw, encoding, newline="") as file:
+        try:
             if file.read(1) != "\ufeff":
                 file.seek(0)
             yield file
-    except UnicodeError as error:
-        raise UserError(
-            f"{path} is not {encoding} text throughout. Save it as UTF-8, or name its encoding "
-            "with --encoding."
-        ) from error
+        except UnicodeError as error:
+            at, data = getattr(error, "start", 0), getattr(error, "object", b"")
+            near = data[max(at - 30, 0) : at + 10].decode(encoding, "replace")
+            raise UserError(
+                f"{path} is not {encoding} text throughout: see {near!r}. Save it as UTF-8, or "
+                "name its encoding with --encoding."
+            ) from error
+
+
+def _telling_lines(raw: IO[bytes]) -> Iterator[bytes]:
+    """Plain ASCII says nothing about the encoding, so only other lines are sampled."""
+    while block := raw.read(1 << 16) + raw.readline(1 << 16):
+        if not block.isascii() or b"\0" in block:
+            lines = io.BytesIO(block)
+            yield from (line for line in lines if not line.isascii() or b"\0" in line)
 
 
 @contextlib.contextmanager

@@ -7,6 +7,9 @@ SEQUENCE_TOKENS = 254
 LABELS = 2_000
 TRAINING_BYTES = 8 * 1024**3
 HELD_BYTES = 1024**3  # Of files that are held in memory.
+# A packed file may unpack to this much, or to this many times its size. Text packs under 20 to 1.
+UNPACKED_BYTES, PACKING_RATIO = 512 * 1024**2, 200
+EXCEL_CHARACTERS = 32_767  # In a cell.
 RECORD_CHARACTERS = 64 * 1024**2
 REQUEST_BYTES = 8 * 1024**2
 REQUEST_TEXTS = 1_000

@@ -24,7 +24,7 @@ Maker = Callable[[], Iterator[Entry]]
 
 _INDEX = "entry.json"
 _PACKAGE = Path(__file__).parent.parent
-_LIBRARIES = ("chardet", "regex", "rjieba")  # Those that decide a file's tokens.
+_LIBRARIES = ("chardet", "python-calamine", "regex", "rjieba")  # Those that decide a file's tokens.
 
 
 @functools.cache

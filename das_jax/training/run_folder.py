@@ -30,7 +30,7 @@ TRAINED_ROWS = "trained_rows.safetensors"
 SCRATCH = ".scratch"  # What an unfinished run can work out again.
 SECOND_TRAINING = f"{SCRATCH}/second"
 
-_FREE_TO_CHANGE = ("data.path", "optim.micro_batches", "optim.save_minutes")
+_FREE_TO_CHANGE = ("data.path", "data.more_paths", "optim.micro_batches", "optim.save_minutes")
 _BEFORE_THE_FIELD = {name: x.before for name, x in FIELDS.items() if x.before is not None}
 _FOLDERS = ("checkpoints", "tensorboard")
 _FILES = ("config.json", "data.json", "history.json", "report.html", TRAINED_ROWS, METRICS)

@@ -92,6 +92,33 @@ def test_evaluate_counts_and_names_an_unseen_label(trained, tmp_path, capsys):
     assert "'piracy'" in capsys.readouterr().out
 
 
+def test_several_files_are_answered_as_one_and_each_is_accounted_for(trained, tmp_path, capsys):
+    rows = demo_rows(60)
+    first = write_rows(tmp_path / "a.csv", [*rows[:2], {"text": "no label", "label": ""}])
+    second = write_rows(
+        tmp_path / "b.jsonl", [{"q": x["text"], "label": x["label"]} for x in rows[2:]]
+    )
+    call("predict", f"--data={first}", data=second, model=trained, out=tmp_path / "out.jsonl")
+    texts = [row["text"] for row in rows]
+    answered = [row["text"] for row in read_jsonl(tmp_path / "out.jsonl")]
+    assert answered == [*texts[:2], "no label", *texts[2:]]
+    assert f"{second}: JSON, utf-8. {len(rows) - 2} rows read" in capsys.readouterr().out
+    call("evaluate", f"--data={first}", data=second, model=trained)
+    assert (
+        "3 rows read, 2 kept, 1 left out.\n  Left out (no label): 1 (row 4)"
+        in capsys.readouterr().out
+    )
+
+
+def test_evaluate_gives_no_score_for_hidden_labels_or_a_whole_data_folder(trained, tmp_path):
+    for name in "train.csv", "test.csv":
+        write_rows(tmp_path / name, [{"text": "stole a bicycle", "label": "-1"}])
+    with pytest.raises(UserError, match="none of the model's labels: 'label' holds '-1'"):
+        call("evaluate", model=trained, data=tmp_path / "test.csv")
+    with pytest.raises(UserError, match=r"several splits\. Name one file"):
+        call("evaluate", model=trained, data=tmp_path)
+
+
 def test_keywords_go_through_excel_and_back_into_training(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     rows = [{"n": 1, "Facts": row["text"], "Charge": row["label"]} for row in demo_rows(4)]
@@ -163,6 +190,8 @@ def test_a_mistake_gets_one_line_and_loses_nothing(trained, tmp_path, arguments,
         ("predict --model=a --model=b --data=d --out=o.csv", "--model is given 2 times"),
         ("audit --model=m --data=d --out=o.json --forbid=a --forbid=b", "--forbid is given 2"),
         ("serve --model=m --port=65536", "port"),
+        ("--data=RUN/run.json --separator=ab", "--separator is 'ab'"),
+        ("--data=RUN/run.json --header=yes", "--header is 'yes'"),
         ("--data=x --encoding=latin9000", "no encoding"),
         ("train", "Add --data"),
         ("trian", "did you mean 'train'"),

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import xlsxwriter
 
-from das_jax.data import tables, writers
+from das_jax.data import layout, tables, writers
 from das_jax.data.columns import find_columns
 from das_jax.data.examples import read_examples
 from das_jax.data.rows import Hints
@@ -28,7 +28,7 @@ RECORDS = [{"text": text, "label": label} for text, label in ROWS]
 
 
 def read(path, **hints):
-    table = tables.open_table(path, Hints(**hints))
+    table = tables.open_table(layout.split_paths(path)["all"][0], Hints(**hints))
     return [e[:2] for e in read_examples(table, find_columns(table, need_label=True), {})]
 
 
@@ -179,10 +179,10 @@ def test_named_columns_are_joined(tmp_path):
     [
         ("a.csv", "", "has no rows"),
         ("a.csv", "text,label\n", "has no rows"),
-        ("a.csv", "a,b,c\n1,2,3\n", "no column named 'text'.*'a', 'b', 'c'.*--text_column"),
+        ("a.csv", "a,b,c\n1,2,3\n", "no column named 'text'.*'a'.*'b'.*'c'.*--text_column"),
         ("a.csv", "id,text\n1,one\n2,two\n", "no column named 'label'.*--label_column"),
-        ("a.csv", "text,label\nx,a\none, two,a\n", "row 3 has more cells"),
-        ("a.csv", 'text,label\nx,a\n"open,a\ny,b\n', "row 3: a quotation mark"),
+        ("a.csv", "text,label\nx,a\none, two,b\n", "row 3 has more cells"),
+        ("a.csv", 'text,label\nx,a\n"open\nand cut\n', "row 3: a quotation mark"),
         ("a.jsonl", '{"text": "x", "label": 1}\n\n{"text": \n', "line 3.*not valid JSON"),
         ("a.jsonl", '{"text": "x", "label": 1}\n"y"', "line 2.*not a JSON object"),
         ("a.jsonl", '{"text": ["x"], "label": 1}', "line 1.*as a string"),

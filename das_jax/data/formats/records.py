@@ -1,66 +1,82 @@
-"""Formats whose rows name their own fields: JSON, Parquet, fastText lines, label folders."""
+"""JSON: one object a line, an array of them, or the layouts of pandas and Label Studio."""
 
 import itertools
-import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, TextIO
 
-from das_jax.data.formats import delimited
-from das_jax.data.rows import LABEL_NAMES, TEXT_NAMES, Hints, Row, plain
+from das_jax.data.account import Account
+from das_jax.data.formats import plain_text
+from das_jax.data.rows import TEXT_NAMES, Hints, Row, plain
 from das_jax.support import files, limits
+from das_jax.support.archives import File
 from das_jax.support.errors import UserError
 
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff]*")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
-_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)[ \t]*")
 
 
-def read_json(path: Path, hints: Hints) -> Iterator[Row]:
+def read_json(file: File, hints: Hints, account: Account) -> Iterator[Row]:
     """Reads JSON Lines and JSON arrays alike, one record at a time."""
-    with files.open_text(path, hints.encoding) as file:
-        values = _json_values(file, path)
+    account.how.append("JSON")
+    with plain_text.opened(file, hints, account) as stream:
+        values = _json_values(stream, file)
         head = list(itertools.islice(values, 2))
-        wrapped = _unwrap(head[0][1], hints) if len(head) == 1 else []
-        numbered = ((f"line {line}", value) for line, value in itertools.chain(head, values))
-        if wrapped:
-            numbered = ((f"record {n}", value) for n, value in enumerate(wrapped, 1))
-        for place, value in numbered:
+        numbered: Iterator[tuple[int, Any]] = itertools.chain(head, values)
+        where, inner = f"{file}, line", _unwrap(head[0][1], hints) if len(head) == 1 else []
+        if inner or (
+            len(head) == 2 and head[0][0] == head[1][0]
+        ):  # Lines would not tell them apart.
+            where, numbered = f"{file}, record", enumerate(inner or (x for _, x in numbered), 1)
+        for number, value in numbered:
             if not isinstance(value, dict):
                 raise UserError(
-                    f"{path}, {place}: this is not a JSON object. Write each row as "
+                    f"{where} {number}: this is not a JSON object. Write each row as "
                     '{"text": "...", "label": "..."}.'
                 )
-            yield Row(f"{path}, {place}", value)
+            yield Row(f"{where} {number}", _flattened(value) if "data" in value else value)
 
 
-def _json_values(file: TextIO, path: Path) -> Iterator[tuple[int, Any]]:
-    buffer, position, line = "", 0, 1
+def _json_values(stream: TextIO, file: File) -> Iterator[tuple[int, Any]]:
+    buffer, position, line, open_arrays = "", 0, 1, 0
     while True:
-        start = _BETWEEN_RECORDS.match(buffer, position).end()  # type: ignore[union-attr]
+        between = _BETWEEN_RECORDS.match(buffer, position)[0]  # type: ignore[index]
+        position += len(between)
+        if between == "\n":
+            line += 1
+        else:
+            line += between.count("\n")
+            open_arrays += between.count("[") - between.count("]")
         try:
-            value, end = files.JSON_DECODER.raw_decode(buffer, start)
-        except (json.JSONDecodeError, RecursionError) as error:
-            waiting = len(buffer) - start
-            more = file.read(max(1 << 20, waiting)) if waiting < limits.RECORD_CHARACTERS else ""
-            if more:
+            value, end = files.JSON_DECODER.raw_decode(buffer, position)
+            if _SURROGATE_ESCAPE.search(buffer, position, end):
+                value = _without_half_characters(value)
+        except (ValueError, ArithmeticError, RecursionError) as error:
+            waiting = len(buffer) - position
+            if waiting < limits.RECORD_CHARACTERS and (more := stream.read(max(1 << 20, waiting))):
                 buffer, position = buffer[position:] + more, 0
                 continue
-            if not waiting:
-                return
-            line += buffer.count("\n", position, start)
-            fault = f"is not valid JSON ({getattr(error, 'msg', 'nested too deeply')})"
-            if waiting >= limits.RECORD_CHARACTERS:
-                fault += f", or has more than {limits.RECORD_CHARACTERS:,} characters"
-            raise UserError(
-                f"{path}, line {line}: the record that starts here {fault}. Mend or remove it."
-            ) from error
-        if _SURROGATE_ESCAPE.search(buffer, start, end):
-            value = _without_half_characters(value)
-        yield line + buffer.count("\n", position, start), value
+            if waiting:
+                raise _invalid(f"{file}, line {line}", error, waiting) from error
+            if open_arrays > 0:
+                raise UserError(
+                    f"{file}, line {line}: the file ends before its array is closed, so it was cut "
+                    "short. Export it again."
+                ) from error
+            return
+        yield line, value
         line += buffer.count("\n", position, end)
         position = end
+
+
+def _invalid(place: str, error: Exception, characters: int) -> UserError:
+    fault = f"is not valid JSON ({getattr(error, 'msg', 'too deep, or a number too long')})"
+    if characters >= limits.RECORD_CHARACTERS:
+        fault += f", or has more than {limits.RECORD_CHARACTERS:,} characters"
+    return UserError(
+        f"{place}: the record that starts here {fault}. Mend or remove it, or export the file "
+        "again if it was cut short."
+    )
 
 
 def _without_half_characters(value: Any) -> Any:
@@ -80,6 +96,11 @@ def _unwrap(document: Any, hints: Hints) -> list[Any]:
     text_names = {*TEXT_NAMES, *map(plain, hints.text_columns)}
     if any(plain(name) in text_names and isinstance(v, str) for name, v in document.items()):
         return []
+    if isinstance(document.get("data"), dict) and "annotations" in document:
+        return []
+    names, rows = _listed(document.get("columns")), _listed(document.get("data"))
+    if rows and all(isinstance(row, list) and len(row) == len(names) for row in rows):
+        return [dict(zip(map(str, names), row, strict=True)) for row in rows]
     lists = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict)]
     if len(lists) == 1:
         return lists[0]
@@ -89,62 +110,19 @@ def _unwrap(document: Any, hints: Hints) -> list[Any]:
     return []
 
 
-def read_parquet(path: Path, hints: Hints) -> Iterator[Row]:
-    """Reads a Parquet file, a batch of rows at a time."""
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-            rows = (row for batch in file.iter_batches(1024) for row in batch.to_pylist())
-            for number, cells in enumerate(rows, 1):
-                yield Row(f"{path}, row {number}", cells)
-    except pyarrow.ArrowException as error:
-        raise UserError(f"{path} is damaged or is not Parquet. Export it again.") from error
-
-
-def is_fasttext(path: Path, hints: Hints) -> bool:
-    """Whether the file starts with fastText's `__label__` lines."""
-    with path.open("rb") as file:
-        return b"__label__" in file.read(1 << 16).replace(b"\0", b"")
+def _flattened(record: dict[str, Any]) -> dict[str, Any]:
+    """Adds a Label Studio task's fields and its chosen labels as columns."""
+    work = record.get("annotations", record.get("completions", []))
+    if not isinstance(record.get("data"), dict) or not isinstance(work, list):
+        return record
+    done = (x for x in work if isinstance(x, dict) and not x.get("was_cancelled"))
+    results = (x for each in done for x in _listed(each.get("result")) if isinstance(x, dict))
+    values = (x["value"] for x in results if isinstance(x.get("value"), dict))
+    chosen = list(dict.fromkeys(str(x) for value in values for x in _listed(value.get("choices"))))
+    cells = record | {name: x for name, x in record["data"].items() if name not in record}
+    # The annotators' choice replaces any label that was imported with the task.
+    return cells | {"label": chosen[0] if len(chosen) == 1 else chosen or None} if work else cells
 
 
-def read_lines(path: Path, hints: Hints) -> Iterator[Row]:
-    """A .txt file: fastText's lines, a table as Excel saves it as text, or one text a line."""
-    fasttext = is_fasttext(path, hints)
-    with files.open_text(path, hints.encoding) as file:
-        lines = ((n, line.rstrip("\r\n")) for n, line in enumerate(file, 1) if line.strip())
-        head = list(itertools.islice(lines, 20))
-        names = {plain(cell) for _, line in head[:5] for cell in re.split("[\t,;]", line)}
-        known = {*TEXT_NAMES, *LABEL_NAMES, *map(plain, hints.text_columns)}
-        tabbed = sum("\t" in line for _, line in head) > 0.8 * len(head)
-        headed = len(names & known) > 1 or any(plain(line) in known for _, line in head[:1])
-        if not fasttext and (tabbed or headed):
-            yield from delimited.read_delimited(path, hints)
-            return
-        for number, line in itertools.chain(head, lines):
-            cells: dict[str, Any] = {"text": line}
-            if fasttext:
-                labels = _FASTTEXT_LABEL.findall(line)
-                cells["text"] = _FASTTEXT_LABEL.sub("", line).strip()
-                cells["label"] = labels[0] if len(labels) == 1 else labels or None
-            yield Row(f"{path}, line {number}", cells)
-
-
-def read_label_folders(path: Path, hints: Hints) -> Iterator[Row]:
-    """One text a file; the subfolder that holds it is its label."""
-    for file in sorted(path.rglob("*")):
-        parts = file.relative_to(path).parts
-        hidden = any(part.startswith((".", "__MACOSX")) for part in parts)
-        if hidden or file.is_dir() or file.name.lower() in ("thumbs.db", "desktop.ini"):
-            continue
-        if file.suffix.lower() in (".txt", ".text", ".md", ".eml", "") or file.suffix[1:].isdigit():
-            with files.open_text(file, hints.encoding) as stream:
-                text = stream.read(limits.TEXT_CHARACTERS + 1)
-            label = parts[0] if len(parts) > 1 else None
-            yield Row(str(file), {"file": "/".join(parts), "text": text, "label": label})
-        else:
-            raise UserError(
-                f"{file} is not a plain text file. A data folder holds files named train, valid "
-                "and test, or one subfolder of .txt files for each label. Name one file instead."
-            )
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
