@@ -1,7 +1,9 @@
 """Strings to normalised tokens, with offsets into the original strings.
 
 jieba places the boundaries next to Chinese characters; elsewhere a token is a word, a number or
-one sign. Boundaries are found for many texts at once, on an array of code points.
+one sign. Other scripts without spaces fall back to their smallest parts: in Japanese a hiragana or
+a run of katakana, and in Thai, Lao, Khmer and Burmese a consonant with its vowels and marks.
+Boundaries are found for many texts at once, on an array of code points.
 """
 
 import collections
@@ -20,15 +22,21 @@ from das_jax.support import parallel
 
 Result = TypeVar("Result")
 
-_UNSEEN, _SPACE, _HAN, _LETTER, _DIGIT, _MARK, _SIGN = range(7)
+_UNSEEN, _SPACE, _HAN, _KATAKANA, _BEFORE, _AFTER, _UNSPACED, _LETTER, _DIGIT, _MARK, _SIGN = range(
+    11
+)
 _KINDS = regex.compile(
-    r"([\s\p{Cc}\u200b\ufeff])|([\p{Han}&&\p{L}]|〇)|(\p{L})|(\p{N})"
+    r"([\s\p{Cc}\u200b\ufeff])|([\p{Han}&&\p{L}]|〇)|([\p{Katakana}&&\p{L}]|ー)"
+    r"|([เ-ไເ-ໄ])|([ะาำๅະາຳ])"  # Vowels that are written before and after their consonant.
+    r"|([[\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&\p{L}])|(\p{L})|(\p{N})"
     r"|([\p{M}\p{Cf}\p{Emoji_Modifier}])|(.)",
     regex.V1 | regex.DOTALL,
 )
 _ANY_HAN = regex.compile(r"\p{Han}")
 _INVISIBLE = regex.compile(r"[\p{Cf}\p{Variation_Selector}]")
 _QUOTES = str.maketrans("‘’“”", "''\"\"")
+
+_STACKERS = (0x17D2, 0x1039)  # Khmer and Burmese marks that put the next consonant underneath.
 
 # Filled as characters are met: classifying all of Unicode would take seconds at every start.
 _kind = np.zeros(0x110000, np.uint8)
@@ -165,16 +173,27 @@ class Tokens:
         return Tokens(words, ids, nowhere, nowhere, np.append(0, np.cumsum(lengths)))
 
 
+def _for_jieba(points: np.ndarray, rules: int) -> str:
+    """jieba's dictionary spells B超 and X光 with capitals."""
+    small = (points >= ord("a")) & (points <= ord("z")) & (rules > 1)
+    return _string(points - np.uint32(32) * small)
+
+
 @functools.lru_cache(maxsize=4)
-def _jieba(dictionary: tuple[tuple[str, int | None], ...]) -> Any:
+def _jieba(dictionary: tuple[tuple[str, int | None], ...], rules: int) -> Any:
     import rjieba
 
     if not dictionary:
         return rjieba
     private = rjieba.Jieba()
     for word, frequency in dictionary:
-        private.add_word(_string(_classify(code_points(word))[0]), frequency, None)
+        private.add_word(_for_jieba(_classify(code_points(word))[0], rules), frequency, None)
     return private
+
+
+def _pairs(points: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The two characters at each start, as one number."""
+    return points[starts].astype(np.int64) << 21 | points[starts + 1]
 
 
 class Tokenizer:
@@ -199,7 +218,19 @@ class Tokenizer:
 
     @functools.cached_property
     def _cut(self) -> Callable[[str], list[str]]:
-        return _jieba(tuple(self.dictionary)).cut
+        return _jieba(tuple(self.dictionary), self.rules).cut
+
+    @functools.cached_property
+    def _entries(self) -> dict[int, dict[int, set[str]]]:
+        """The dictionary's words that jieba is not asked about, such as C++, by start and size."""
+        entries: dict[int, dict[int, set[str]]] = {}
+        for word, _ in self.dictionary if self.rules > 1 else ():
+            points, kinds = _classify(code_points(word))
+            plain = set(kinds.tolist()) <= {_HAN, _LETTER, _DIGIT}
+            if len(word) > 1 and not plain and _SPACE not in kinds:
+                sizes = entries.setdefault(int(_pairs(points, np.zeros(1, int))[0]), {})
+                sizes.setdefault(len(word), set()).add(_string(points))
+        return entries
 
     def __call__(self, texts: Sequence[str]) -> Tokens:
         """Tokenises a batch of texts."""
@@ -217,6 +248,8 @@ class Tokenizer:
         origins = np.cumsum([1, *(len(text) + 1 for text in texts)])
         inside = kinds != _SPACE
         joined = self._joined(points, kinds, origins) & inside[1:] & inside[:-1]
+        if self._entries:
+            self._join_entries(points, joined)
         starts = np.flatnonzero(inside[1:] & ~joined) + 1
         ends = np.flatnonzero(inside[:-1] & ~joined) + 1
 
@@ -228,8 +261,21 @@ class Tokenizer:
         origin = np.repeat(origins[:-1], lengths)
         return ids, (starts - origin).astype(np.int32), (ends - origin).astype(np.int32), lengths
 
+    def _join_entries(self, points: np.ndarray, joined: np.ndarray) -> None:
+        """Makes one token of each run of whole tokens that spells an entry; the longest wins."""
+        starts, text, done = np.flatnonzero(~joined[:-1]) + 1, _string(points), 0
+        pairs = _pairs(points, starts)
+        likely = np.isin(pairs, list(self._entries))
+        for start, pair in zip(starts[likely].tolist(), pairs[likely].tolist(), strict=True):
+            for size, words in sorted(self._entries[pair].items(), reverse=True):
+                end = start + size
+                if start >= done and text[start:end] in words and not joined[end - 1]:
+                    joined[start : end - 1], done = True, end
+
     def _joined(self, points: np.ndarray, kinds: np.ndarray, origins: np.ndarray) -> np.ndarray:
         """[characters - 1]: whether each character and the next belong to one token."""
+        if self.rules == 1:
+            kinds = np.where((kinds > _HAN) & (kinds < _LETTER), np.uint8(_LETTER), kinds)
         marks = kinds == _MARK
         if marks.any():  # A mark has the kind of the character that it sits on.
             kinds = kinds[np.maximum.accumulate(np.where(marks, 0, np.arange(len(kinds))))]
@@ -239,8 +285,14 @@ class Tokenizer:
         wordy[1:-1] |= (middle == ord("'")) & letter[:-2] & letter[2:]
         wordy[1:-1] |= (middle == ord(".")) & digit[:-2] & digit[2:]
         joined = wordy[:-1] & wordy[1:]
+        if (unspaced := (kinds > _HAN) & (kinds < _LETTER)).any():
+            bound = (
+                (kinds[:-1] == _BEFORE) | (kinds[1:] == _AFTER) | np.isin(points[:-1], _STACKERS)
+            )
+            bound |= (kinds[:-1] == _KATAKANA) & (kinds[1:] == _KATAKANA)
+            joined |= bound & unspaced[:-1] & unspaced[1:]
         if han.any():
-            text = _string(points)
+            text = _for_jieba(points, self.rules)
             pieces = map(self._cut, (text[a:b] for a, b in itertools.pairwise(origins)))
             sizes = np.fromiter(map(len, itertools.chain.from_iterable(pieces)), np.int32)
             same_piece = np.ones(len(joined), bool)

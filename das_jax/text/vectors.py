@@ -1,14 +1,18 @@
 """The first values of the embedding table, from the training text or from a word2vec file."""
 
+import collections
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from das_jax.data.account import Tally
 from das_jax.support import files
-from das_jax.support.errors import UserError
+from das_jax.support.archives import DAMAGE, File
+from das_jax.support.errors import UserError, tell
 from das_jax.text.tokens import Tokens, normalise
 from das_jax.text.vocabulary import Vocabulary, membership, word_counts
 
@@ -92,36 +96,60 @@ METHODS: dict[str, Callable[[Tokens, Vocabulary, int, int], np.ndarray]] = {
 
 
 def from_file(name: str, vocabulary: Vocabulary) -> np.ndarray:
-    """Reads word2vec's text format, or its binary one if the name ends in .bin."""
-    path = files.existing(name)
-    found: dict[int, np.ndarray] = {}
-
-    def keep(word: str, numbers: Any) -> None:
-        if (row := vocabulary.number(normalise(word))) and row not in found:
-            found[row] = np.array(numbers, np.float32)
-
-    binary = _gensim("A .bin file").KeyedVectors if ".bin" in path.suffixes else None
-    try:
-        if binary:
-            stored = binary.load_word2vec_format(path, binary=True, unicode_errors="replace")
-            for word, vector in zip(stored.index_to_key, stored.vectors, strict=True):
-                keep(word, vector)
-        else:
-            # Not gensim's reader: it trusts the row count, which published files get wrong.
-            with files.open_text(path) as lines:
-                for number, line in enumerate(lines):
-                    word, _, numbers = line.partition(" ")
-                    if number or len(numbers.split()) > 1:
-                        keep(word, numbers.split())
-        vectors = np.stack(list(found.values()))
-    except (ValueError, EOFError) as error:
+    """Reads word2vec's text format, or its binary one if the name has .bin; either may be .gz."""
+    file, found = File(files.existing(name)), dict[int, np.ndarray]()
+    skipped = Tally()
+    entries = _binary_entries(file) if ".bin" in file.path.suffixes else _text_entries(file)
+    head = list(itertools.islice(entries, 1000))
+    widths = collections.Counter(len(numbers) for _, _, numbers in head if len(numbers))
+    width = widths.most_common(1)[0][0] if widths else 0
+    for place, word, numbers in itertools.chain(head, entries):
+        row = vocabulary.number(normalise(word))
+        try:
+            # Converting every line would take most of the time, and few are needed.
+            with np.errstate(over="ignore"):
+                vector = np.array(numbers if row or place <= len(head) else numbers[:1], np.float32)
+            sound = len(numbers) == width and np.isfinite(vector).all()
+        except ValueError:
+            sound = False
+        if not sound:
+            skipped.add(f"line {place}")
+        elif row:
+            found.setdefault(row, vector)
+    if not found:
         raise UserError(
-            f"{path} holds no word2vec vectors of one width for these texts' words. Each line "
-            "must be a word and its numbers, separated by spaces; a binary file must end in .bin."
-        ) from error
-    table = np.zeros((len(vocabulary), vectors.shape[1]), np.float32)
-    table[list(found)] = vectors
+            f"{file} holds no word2vec vectors for these texts' words. Each line must be a word "
+            "and its numbers, separated by spaces; a binary file must end in .bin."
+        )
+    if skipped.count:
+        tell(
+            f"{file}: lines that are not a word and {width} finite numbers are skipped: "
+            f"{skipped.count:,} ({', '.join(skipped.first)})."
+        )
+    table = np.zeros((len(vocabulary), width), np.float32)
+    table[list(found)] = list(found.values())
     return table
+
+
+def _text_entries(file: File) -> Iterator[tuple[int, str, Any]]:
+    """Not gensim's reader: it trusts the row count, which published files get wrong."""
+    with files.open_text(file) as lines:
+        for number, line in enumerate(lines, 1):
+            word, _, numbers = line.replace("\t", " ").partition(" ")
+            is_count = number == 1 and word.isdigit() and numbers.strip().isdigit()
+            if line.strip() and not is_count:
+                yield number, word, numbers.split()
+
+
+def _binary_entries(file: File) -> Iterator[tuple[int, str, Any]]:
+    load = _gensim("A .bin file").KeyedVectors.load_word2vec_format
+    try:
+        stored = load(file.path, binary=True, unicode_errors="replace")
+    except (ValueError, *DAMAGE) as error:
+        raise UserError(
+            f"{file} is damaged or is not word2vec's binary format. Fetch it again."
+        ) from error
+    return zip(itertools.count(2), stored.index_to_key, stored.vectors)
 
 
 def standardised(table: np.ndarray) -> np.ndarray:

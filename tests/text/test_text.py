@@ -1,3 +1,4 @@
+import gzip
 import sys
 import unicodedata
 
@@ -58,6 +59,40 @@ def test_a_user_dictionary_is_private_to_its_tokenizer(tmp_path):
     assert "持械聚众" not in words("他持械聚众闹事")
 
 
+def test_words_of_letters_and_chinese_stay_whole_in_any_case():
+    assert words("做B超和x光") == ["做", "b超", "和", "x光"]
+    assert "ct检查" in words("做了Ct检查", Tokenizer([("ct检查", None)]))
+
+
+def test_dictionary_entries_with_signs_match_as_whole_tokens():
+    entries = ["COVID-19", "C++", "C++17", ".NET", "クレジットの", "บัตร"]
+    own = Tokenizer([(word, None) for word in entries])
+    assert words("感染ｃｏｖｉｄ-19后 c++17, C++ abc++ covid-190 .net", own) == [
+        *("感染", "covid-19", "后", "c++17", ",", "c++", "abc", "+", "+"),
+        *("covid", "-", "190", ".net"),
+    ]
+    assert words("บัตรหาย クレジットの", own) == ["บัตร", "หา", "ย", "クレジットの"]
+
+
+def test_scripts_without_spaces_fall_into_their_parts():
+    assert words("カードをなくした") == ["カード", "を", "な", "く", "し", "た"]
+    assert words("เงินหายไปok") == ["เงิ", "น", "หา", "ย", "ไป", "ok"]
+    assert words("ខ្មែរ") == ["ខ្មែ", "រ"]
+
+
+def test_the_first_rules_give_the_tokens_of_stored_models():
+    old = Tokenizer([("C++", None)], rules=1)
+    assert words("做B超 c++ カードをなくした เงินหาย", old) == [
+        *("做", "b", "超", "c", "+", "+", "カードをなくした", "เงินหาย")
+    ]
+
+
+def test_a_word_list_that_is_not_utf8_shows_how_it_was_read(tmp_path, caplog):
+    (tmp_path / "w.txt").write_bytes("男性\n女性\n少数民族\n".encode("gb18030"))
+    assert lists.read_words(tmp_path / "w.txt") == ("男性", "女性", "少数民族")
+    assert "read as GB18030: '男性'" in caplog.text
+
+
 def test_vocabulary_counts_texts_and_composes_unknown_words():
     tokens = tokenize(["secret secret secret cat 盗窃 ,", "cat 盗走 ,", "cats"])
     vocabulary = build_vocabulary(tokens, subwords=True, min_documents=2, max_size=99)
@@ -113,9 +148,19 @@ def test_vector_files_as_published(tmp_path):
     assert vectors.from_file(text, vocabulary)[rows].tolist() == [[1, 2], [3, 4], [0, 0]]
     if SKIPGRAM == "skipgram":
         assert vectors.from_file(binary, vocabulary)[rows].tolist() == [[0, 0], [3, 4], [0, 0]]
-    text.write_text("cat 1 2\ndog 1\n")
-    with pytest.raises(UserError, match="one width"):
+    text.write_text("bird 1 2\nfish 1 3\n")
+    with pytest.raises(UserError, match="no word2vec vectors for these texts"):
         vectors.from_file(text, vocabulary)
+
+
+def test_a_gzipped_vector_file_loses_only_its_bad_lines(tmp_path, caplog):
+    vocabulary = build_vocabulary(tokenize(["cat dog new eel"]), False, 1, 99)
+    lines = "5 2\nnew york 7 7\ncat 1 2\ndog nan 1\neel 3 4\ndog 5\n"
+    (tmp_path / "v.txt.gz").write_bytes(gzip.compress(lines.encode()))
+    table = vectors.from_file(tmp_path / "v.txt.gz", vocabulary)
+    assert table[[vocabulary.number("cat"), vocabulary.number("eel")]].tolist() == [[1, 2], [3, 4]]
+    assert table.sum() == 10
+    assert "3 (line 2, line 4, line 6)" in caplog.text
 
 
 @given(st.lists(st.integers(0, 3000), min_size=1, max_size=50), st.sampled_from([0, 1e3, 1e9]))
