@@ -156,10 +156,11 @@ def _unclear(table: Table, what: str, found: Columns, need_label: bool) -> UserE
         letters = sum(sum(map(str.isalpha, value[:500])) for value in set(values[name]))
         return letters * (2 if plain(name) in USUAL_TEXT_NAMES else 1)
 
-    def as_label(name: str) -> tuple[bool, bool, bool, bool]:
-        own, usual = values[name], plain(name) in USUAL_LABEL_NAMES
-        named = not USUAL_LABEL_NAMES.union(LABEL_NAMES).isdisjoint(re.split(r"[\W_]", plain(name)))
-        return usual, named, are_labels(own) and 2 * len(own) > len(table.sample), len(set(own)) > 1
+    def as_label(name: str) -> tuple[bool, bool, bool, int]:
+        own, words = values[name], re.split(r"[\W_]", plain(name))
+        named = not USUAL_LABEL_NAMES.union(LABEL_NAMES).isdisjoint(words)
+        repeats = are_labels(own) and 2 * len(own) > len(table.sample)
+        return named, repeats, len(set(own)) > 1, -len(set(own))
 
     flags, free = {}, [name for name in values if name not in (*found.texts, found.label)]
     if not found.texts:
@@ -203,7 +204,7 @@ def _plainly_text(table: Table, names: list[str]) -> tuple[str, ...]:
         if variety[long] > 0.5 >= variety[short] or (
             variety[long] >= 0.9 * variety[short] and length[long] > 2 * length[short]
         ):
-            return (long,)
-        return (short,) if variety[short] > 0.9 and variety[long] < 0.5 else ()
+            return (long,) if long in wordy else ()
+        return (short,) if short in wordy and variety[short] > 0.9 and variety[long] < 0.5 else ()
     # A lone column is the text only if it is not what is left of a file that lacks one.
     return tuple(wordy) if len(values) == 1 else ()

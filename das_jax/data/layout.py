@@ -109,7 +109,7 @@ def _named(found: Sequence[File]) -> Layout:
             raise UserError(
                 f"{root} has several {part} files: "
                 f"{listing(x.path.relative_to(root) for x in matches)}. Keep one of them there, "
-                "or name the files to read with --data."
+                "or name the files to read with --data. An archive must be unpacked for that."
             )
         elif matches:
             layout[part] = [*matches]

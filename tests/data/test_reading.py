@@ -164,6 +164,7 @@ def test_a_late_spill_into_unnamed_columns_is_reported(tmp_path):
         (["query", "Hello, where is it", "Hi, my pin", "a new card", "Thanks, bye"], 1),
         (["Hello, where is it", "Hi, my pin", "Thanks, bye"], 0),
         (["Export of May", "", "text", "one", "two"], 3),
+        (["sep=,", "text", "one", "two"], 2),
         (["Customer message", "my card is lost", "pin"], 1),
     ],
 )
@@ -257,6 +258,12 @@ def test_unclear_columns_are_shown_with_the_flags_that_read_them(tmp_path):
         read("a.csv")
     assert str(e.value).endswith("--text_column=said --label_column='My topic'.")
     assert read("a.csv", text_columns="4", label_column="2")[0] == ROWS
+
+
+def test_numbers_and_dates_are_not_taken_for_a_missing_text_column(tmp_path):
+    rows = [(str(n), "2024-03-15", label) for n, (_, label) in enumerate(ROWS)]
+    with pytest.raises(UserError, match="no column named 'text'"):
+        read(unquoted(tmp_path / "a.csv", [("id", "day", "label"), *rows]))
 
 
 @pytest.mark.parametrize("hidden", [{}, {"kind": ""}, {"kind": "-1"}, {"source": "web"}])

@@ -99,8 +99,9 @@ def find(where: str, top: list[Line], hints: Hints) -> Header:
 def _below_titles(top: list[Line], first: int, named: int, names: int) -> bool:
     """Whether the rows from `first` are titles, and the row `named` does not just read "text"."""
     rows = [cells for _, cells in top]
-    if max(map(width, rows)) == 1:  # Nothing but an empty row sets a title apart from a text.
-        return top[named][0] > top[named - 1][0] + 1
+    if max(map(width, rows)) == 1:  # Little sets a title apart from a text.
+        marked = all(str(cells[0]).startswith(("#", "sep=")) for cells in rows[:named])
+        return marked or top[named][0] > top[named - 1][0] + 1
     suspects = rows[first : named + (names == 1)]
     recurs = any(_recurs(cells, rows[named + 1 :]) for cells in suspects)
     return not recurs and (names > 1 or named == first + 1)
