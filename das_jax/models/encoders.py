@@ -10,6 +10,7 @@ from ml_collections import FrozenConfigDict
 
 from das_jax.models.bert import Bert
 from das_jax.models.layers import Keys, dropout, per_token
+from das_jax.models.recurrence import both_directions
 
 
 class Embedding(nn.Module):
@@ -36,29 +37,16 @@ class Convolution(nn.Module):
 
 
 class LSTM(nn.Module):
-    """One direction, over [T, B, E]. The input's share of the gates is one product for all T."""
+    """One direction's weights. The input's share of the gates is one product for all T."""
 
     width: int
-    reverse: bool
 
     @nn.compact
-    def __call__(self, x: jax.Array, mask: jax.Array) -> jax.Array:
-        """Maps inputs [T, B, E] and their mask [T, B] to states [T, B, width]."""
+    def __call__(self, x: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Gives the share of inputs [T, B, E] in the gates, and the recurrent weights."""
         shape = (self.width, 4 * self.width)
         recurrent = self.param("recurrent", nn.initializers.lecun_normal(), shape)
-
-        def step(carry: tuple[jax.Array, ...], inputs: tuple[jax.Array, ...]) -> tuple:
-            (cell, state), (from_input, real) = carry, inputs
-            enter, forget, new, leave = jnp.split(from_input + state @ recurrent, 4, axis=-1)
-            # Zero on padding, so that the backward direction starts afresh at the last token.
-            cell = (nn.sigmoid(forget + 1) * cell + nn.sigmoid(enter) * jnp.tanh(new)) * real
-            state = (nn.sigmoid(leave) * jnp.tanh(cell)).astype(state.dtype)
-            return (cell, state), state
-
-        gates = per_token(nn.Dense(4 * self.width), x)
-        start = jnp.zeros_like(gates[0, :, : self.width])
-        first = start.astype(jnp.float32), start  # The cell is a long sum, whatever the precision.
-        return jax.lax.scan(step, first, (gates, mask[..., None]), reverse=self.reverse)[1]
+        return per_token(nn.Dense(4 * self.width), x), recurrent
 
 
 class BiLSTM(nn.Module):
@@ -72,8 +60,8 @@ class BiLSTM(nn.Module):
         for layer in range(self.config.layers):
             if layer:
                 x = dropout(x, keys, self.config, site=layer)
-            steps = x.swapaxes(0, 1)
-            both = [LSTM(self.config.hidden, reverse)(steps, mask.T) for reverse in (False, True)]
+            ahead, back = (LSTM(self.config.hidden)(x.swapaxes(0, 1)) for _ in range(2))
+            both = both_directions(ahead, back, mask.T)
             x = jnp.concatenate(both, axis=-1).swapaxes(0, 1)
         return x
 
