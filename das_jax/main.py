@@ -65,7 +65,12 @@ def _call(command: str, config: ConfigDict, preset: str | None, options: dict[st
 
         serve(**options)
     else:
-        module = importlib.import_module(f"das_jax.cli.{command.replace('explain', 'predict')}")
+        from das_jax.inference.folder import holds_translator
+
+        name = command.replace("explain", "predict")
+        if command in ("predict", "evaluate") and holds_translator(options["model"]):
+            name = "sequences"
+        module = importlib.import_module(f"das_jax.cli.{name}")
         model = [options.pop("model")] if "model" in options else []
         getattr(module, command)(config, *model, **options)
 

@@ -64,7 +64,7 @@ def _answer_rows(
 
     def work(rows: list[tuple[Row, Example]]) -> list[results.Record]:
         answered = zip(rows, answer([text for _, text in rows]), strict=True)
-        return [_joined(row.cells, record) for (row, _), record in answered]
+        return [joined(row.cells, record) for (row, _), record in answered]
 
     def records() -> Iterator[results.Record]:
         rows = examples_of(model, table, columns)
@@ -76,14 +76,14 @@ def _answer_rows(
     def header() -> results.Record:
         # A pass of its own: JSON rows need not all have the same fields.
         theirs = writers.header_of(row.cells for row in table)
-        return _joined(theirs, answer([Example("", mask=model.empty_mask)])[0])
+        return joined(theirs, answer([Example("", mask=model.empty_mask)])[0])
 
     writers.write_records(out, header, records())
     _say_written(model, out, counts)
     say_cut(model, counts["cut"])
 
 
-def _joined(cells: dict[str, Any], record: results.Record) -> results.Record:
+def joined(cells: dict[str, Any], record: results.Record) -> results.Record:
     """The input's columns, then ours. One of theirs with a name of ours becomes input_NAME."""
     if record.keys().isdisjoint(cells):
         return cells | record

@@ -183,6 +183,7 @@ def _train_sequences(
 
     from das_jax.seq2seq.fit import fit as fit_translator
     from das_jax.seq2seq.report import sequence_report
+    from das_jax.seq2seq.translator import summary
 
     if not hosts.leads:
         fit_translator(pairs, config, path, hosts)
@@ -196,9 +197,6 @@ def _train_sequences(
     run_folder.finish(path, history, report, scores)
 
     for split, found in scores.items():
-        line = f"token accuracy {found['accuracy']:.1%}, BLEU {100 * found['bleu']:.1f}"
-        if found["attention_mass"] is not None:
-            line += f", attention on aligned inputs {found['attention_mass']:.1%}"
-        say(f"{split}{' (generated data)' * pairs.generated}: {line}.")
+        say(f"{split}{' (generated data)' * pairs.generated}: {summary(found)}.")
     say(f"Report: {(path / 'report.html').resolve()}")
     return path

@@ -60,9 +60,14 @@ def load(path: str | Path) -> Model:
     if isinstance(model := _read(path), Model):
         return model
     raise UserError(
-        f"{path} holds a sequence model, and this needs a classifier. In Python, "
-        "das_jax.inference.folder.load_translator opens it."
+        f"{path} holds a sequence model, and this needs a classifier. The commands predict and "
+        "evaluate take it, and in Python das_jax.inference.folder.load_translator opens it."
     )
+
+
+def holds_translator(path: str | Path) -> bool:
+    """Whether a model folder or a run folder holds a sequence model."""
+    return (locate(path) / "translator.json").is_file()
 
 
 def load_translator(path: str | Path) -> Translator:

@@ -63,8 +63,9 @@ def load_pairs(config: ConfigDict) -> Pairs:
         return generate(source, config.sequences, config.seed)
     else:
         name, paths = published.SOURCES[source].title, published.download(source)
-    check_size(name, sum(file.size for file in files_in(paths)), limits.HELD_BYTES)
-    train, valid, test = (_read(name, paths, split, config.data.encoding) for split in SPLIT_NAMES)
+    _check_size(name, paths)
+    by_split = (_of_split(name, paths, split) for split in SPLIT_NAMES)
+    train, valid, test = (_read(own, config.data.encoding) for own in by_split)
     if config.deception.weight and not any(pair.links for pair in train):
         raise UserError(f"The penalty needs alignments, and {name} has none. Add .align files.")
     return Pairs(name, train, valid, test)
@@ -90,8 +91,26 @@ def tokens_of(line: str) -> tuple[str, ...]:
     return tuple(re.findall(r"[^ \t\r\n]+", line))
 
 
-def _read(name: str, paths: Sequence[Path], split: str, encoding: str) -> list[Pair]:
-    found = {}
+def read_test(name: str, encoding: str) -> list[Pair]:
+    """Reads a folder's test pairs, or a .src file with the .trg and any .align file beside it."""
+    path = files.existing(name)
+    if path.is_dir():
+        paths = _of_split(name, sorted(path.iterdir()), "test")
+    elif path.suffix.lower() == ".src":
+        paths = [path, files.existing(path.with_suffix(".trg"))]
+        paths += filter(Path.is_file, [path.with_suffix(".align")])
+    else:
+        raise UserError(f"{name} holds no pairs. Give a .src file that has a .trg file beside it.")
+    _check_size(name, paths)
+    return _read(paths, encoding)
+
+
+def _check_size(name: str, paths: Sequence[Path]) -> None:
+    check_size(name, sum(file.size for file in files_in(paths)), limits.HELD_BYTES)
+
+
+def _of_split(name: str, paths: Sequence[Path], split: str) -> list[Path]:
+    found = []
     for ending in "src", "trg", "align":
         pattern = rf"({SPLIT_NAMES[split]})(\..+)?\.{ending}"
         matches = [path for path in paths if re.fullmatch(pattern, path.name, re.IGNORECASE)]
@@ -100,9 +119,15 @@ def _read(name: str, paths: Sequence[Path], split: str, encoding: str) -> list[P
                 f"{name} must be a folder with one file such as {split}.{ending}, and has "
                 f"{len(matches)}. Give train, valid and test each a .src, .trg and .align file."
             )
-        for path in matches:
-            with files.open_text(path, encoding) as file:
-                found[path] = list(map(tokens_of, file))
+        found += matches
+    return found
+
+
+def _read(paths: Sequence[Path], encoding: str) -> list[Pair]:
+    found = {}
+    for path in paths:
+        with files.open_text(path, encoding) as file:
+            found[path] = list(map(tokens_of, file))
     source_path, target_path, *align_path = found
     pairs = []
     for number, lines in enumerate(itertools.zip_longest(*found.values()), 1):

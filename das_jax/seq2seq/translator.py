@@ -57,6 +57,14 @@ def means(totals: Sequence[dict[str, float]]) -> dict[str, float]:
     return found
 
 
+def summary(scores: dict[str, Any]) -> str:
+    """Words the main figures that `Translator.evaluate` gave."""
+    line = f"token accuracy {scores['accuracy']:.1%}, BLEU {100 * scores['bleu']:.1f}"
+    if scores["attention_mass"] is not None:
+        line += f", attention on aligned inputs {scores['attention_mass']:.1%}"
+    return line
+
+
 def _totals(module: Seq2Seq, params: Any, batch: Arrays) -> Arrays:
     return jax.tree.map(jnp.sum, read_along(module, params, batch))
 

@@ -3,11 +3,12 @@ import json
 import jax
 import numpy as np
 import pytest
-from conftest import HOSTILE, ROOT, write_lines
+from conftest import HOSTILE, ROOT, read_table, write_lines, write_rows
 from ml_collections import FrozenConfigDict
 from numpy.testing import assert_allclose
 
 from das_jax import config as configs
+from das_jax import main
 from das_jax.cli import train
 from das_jax.inference import folder
 from das_jax.seq2seq import fit
@@ -125,3 +126,37 @@ def test_bfloat16_and_micro_batches_train_as_float32_does():
 
     exact = losses()
     assert exact != losses(precision="bfloat16", micro_batches=2) == pytest.approx(exact, abs=0.02)
+
+
+def test_predict_and_evaluate_take_a_sequence_model(tmp_path, capsys):
+    path = ROOT / "tests/stored/format-2/sequences"
+    expected = json.loads((path / "expected.json").read_bytes())
+    text, output = expected["text"], " ".join(expected["words"])
+
+    def run(command, data, out):
+        main.main([command, f"--model={path}", f"--data={data}", f"--out={tmp_path / out}"])
+        return tmp_path / out
+
+    write_lines(tmp_path / "lines.src", [text, "", "t3 what"])
+    rows = read_table(run("predict", tmp_path / "lines.src", "lines.csv"))
+    assert [list(row.values()) for row in rows[:2]] == [[text, output, "0"], ["", "", "0"]]
+    assert rows[2]["unknown_tokens"] == "1" and "Wrote 3 rows" in capsys.readouterr().out
+    table = write_rows(tmp_path / "rows.csv", [{"text": text, "prediction": "theirs"}])
+    (row,) = read_table(run("predict", table, "answers.csv"))
+    assert (row["input_prediction"], row["prediction"]) == ("theirs", output)
+
+    write_pairs(tmp_path / "data", [text, text], [output, "t0 t0 t0"], ["0-0", "0-0"])
+    scores = json.loads(run("evaluate", tmp_path / "data", "folder.json").read_bytes())
+    assert (scores["rows"], scores["accuracy"]) == (2, 5 / 8) and 0 < scores["attention_mass"] < 1
+    one = run("evaluate", tmp_path / "data/Dev.en-de.src", "file.json")
+    assert json.loads(one.read_bytes()) == scores
+
+    write_lines(tmp_path / "long.txt", ["t1", "t1 " * 255])
+    for command, data, message in (
+        ("predict", "long.txt", "line 2 has over 254 tokens"),
+        ("evaluate", "lines.src", r"lines\.trg"),
+        ("evaluate", "rows.csv", r"\.src"),
+        ("explain", "rows.csv", "holds a sequence model"),
+    ):
+        with pytest.raises(UserError, match=message):
+            run(command, tmp_path / data, "no.json" + "l" * (command != "evaluate"))
