@@ -6,7 +6,7 @@ from das_jax.support import limits
 
 MODEL_FIELDS = {
     "keywords.method": Field(
-        "tfidf", "How keywords are found.", ("tfidf", "yake", "keybert", "vmask")
+        "tfidf", "How keywords are found.", ("tfidf", "yake", "keybert", "vmask", "svm")
     ),
     "keywords.embedder": Field(
         "", "For keybert: a BERT sentence model's name or folder; by the texts' script if empty."
@@ -51,6 +51,9 @@ MODEL_FIELDS = {
         float, "Of the softmax after the subtraction. By reading.", low=1e-4
     ),
     "model.shared_query": Field(bool, "Add one query that all labels share. By reading."),
+    "model.empty_slot": Field(
+        False, "DAS may give attention to nothing, as its authors' does to padding.", before=False
+    ),
     "model.head": Field(str, "From pooled states to logits. By reading.", ("linear", "mlp")),
     "ngrams.enabled": Field(bool, "Add a linear n-gram term to the logits. By reading."),
     "ngrams.cost": Field(1.0, "The SVM cost C that the term is fitted with.", low=1e-6),

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from ml_collections import FrozenConfigDict
 
-from das_jax.models.layers import masked_softmax
+from das_jax.models.layers import masked_logsumexp, masked_softmax
 from das_jax.models.score_functions import Score
 
 
@@ -121,7 +121,13 @@ class DAS(Pooling):
         own, shared = self.score(states, self.labels), self.shared_score(states)  # Line 5.
         biased = attend(states, shared + own, mask)  # Line 6.
         scores = shared + debiased(biased.weights, self.config.temperature, mean)  # Lines 8, 10.
-        return attend(states, scores, mask)._replace(supervised=biased.scores)  # Lines 11 and 16.
+        attention = attend(states, scores, mask)._replace(supervised=biased.scores)  # 11 and 16.
+        if not getattr(self.config, "empty_slot", False):  # Older models lack the field.
+            return attention
+        # The authors' padding scores 0 in this softmax. The slot starts as one such place a token.
+        slot = self.param("slot", nn.initializers.zeros, ()) + jnp.log(mask.sum(1).clip(1))
+        on_tokens = nn.sigmoid(masked_logsumexp(scores, mask[..., None]) - slot[:, None])
+        return attention._replace(weights=attention.weights * on_tokens[:, None])
 
 
 POOLINGS: dict[str, type[Pooling]] = {

@@ -13,13 +13,18 @@ MASKED = -1e9
 Keys = jax.Array | None  # One random key a text turns dropout on.
 
 
+def is_off(value: float | jax.Array) -> bool:
+    """Whether a setting is known to be 0. One that a sweep traces, to vary it, is not."""
+    return not isinstance(value, jax.Array) and not value
+
+
 def dropout(x: jax.Array, keys: Keys, config: FrozenConfigDict, site: int) -> jax.Array:
     """Applies dropout to `x` [B, T, D], by element or by channel (the same at every token).
 
     Each text has its own key, so its noise does not depend on padding or on its device. `site`
     numbers the place in the network.
     """
-    if keys is None or not config.dropout:
+    if keys is None or is_off(config.dropout):
         return x
     shape = x.shape[1] if config.dropout_kind == "element" else 1, x.shape[-1]
 

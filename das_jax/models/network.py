@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from ml_collections import FrozenConfigDict
 
 from das_jax import config as configs
-from das_jax.models.attention import POOLINGS, Mean
+from das_jax.models.attention import POOLINGS, Mean, Pooling
 from das_jax.models.encoders import ENCODERS
 from das_jax.models.heads import HEADS, Output, Shown
 from das_jax.models.layers import Keys, cast, dropout
@@ -33,9 +33,13 @@ class Network(nn.Module):
         shape = (self.vocabulary_size, self.config.width)
         self.vectors = self.param("vectors", nn.initializers.zeros, shape)
         self.encoder = ENCODERS[self.config.encoder](self.config)
-        pooling = Mean if self.restricted else POOLINGS[self.config.pooling]
-        self.pooling = pooling(self.config, self.labels)
+        self.pooling = self.make_pooling()
         self.head = HEADS[self.config.head](self.labels)
+
+    def make_pooling(self) -> Pooling:
+        """Builds the pooling that the config names. A subclass can try another."""
+        pooling = Mean if self.restricted else POOLINGS[self.config.pooling]
+        return pooling(self.config, self.labels)
 
     @property
     def restricted(self) -> bool:

@@ -8,6 +8,7 @@ from ml_collections import ConfigDict
 from das_jax.models import losses
 from das_jax.models.attention import of_label
 from das_jax.models.heads import Output
+from das_jax.models.layers import is_off
 
 
 def objective(
@@ -20,7 +21,7 @@ def objective(
     """
     loss, deception, mask, label = config.loss, config.deception, batch["mask"], batch["label"]
     terms = {"classification": classification}
-    if output.attention.supervised is not None and loss.supervision_weight:
+    if output.attention.supervised is not None and not is_off(loss.supervision_weight):
         gold = of_label(output.attention.supervised, label)[..., 0]  # Line 16 of Algorithm 1.
         terms["supervision"] = loss.supervision_weight * losses.attention_supervision(
             gold, batch["signal"], mask, loss.supervision_reduction

@@ -56,7 +56,7 @@ def train(
     optimiser, step = task.programs[sharing]
     with Journal(folder, config, task.examples, task.hosts) as journal, _memory_explained():
         progress = journal.resume(initial_state(params, optimiser))
-        while not _finished(progress.history, config):
+        while not finished(progress.history, config):
             epoch = len(progress.history) + 1
             _run_epoch(step, task.batches(epoch), progress, journal)
             params = jax.tree.map(lambda leaf: leaf.copy(), jax.device_get(progress.state.params))
@@ -84,9 +84,15 @@ def _memory_explained() -> Iterator[None]:
         ) from error
 
 
-def _finished(history: History, config: ConfigDict) -> bool:
+def finished(history: History, config: ConfigDict) -> bool:
+    """Whether a run with this `optim` section stops after these epochs."""
+    return len(history) >= config.epochs or out_of_patience(history, config)
+
+
+def out_of_patience(history: History, config: ConfigDict) -> bool:
+    """Whether `patience` epochs have passed with no better one to keep."""
     waited = len(history) - best_epoch(history, config.keep) if history else 0
-    return len(history) >= config.epochs or 0 < config.patience <= waited
+    return 0 < config.patience <= waited
 
 
 def _run_epoch(step: Step, batches: Iterator[Batch], progress: Progress, journal: Journal) -> None:

@@ -73,6 +73,15 @@ def initial_state(params: Params, optimiser: optax.GradientTransformation) -> St
     return jax.device_get(State(np.int32(0), params, jax.jit(optimiser.init)(params)))
 
 
+def row_keys(seeds: jax.Array, step: jax.Array, rows: jax.Array) -> jax.Array:
+    """Derives one random key a row from its seed, the step, and its number in the whole batch."""
+
+    def key_of(seed: jax.Array, row: jax.Array) -> jax.Array:
+        return jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), step), row)
+
+    return jax.vmap(key_of)(seeds, rows)
+
+
 def make_step(
     loss: Loss,
     optimiser: optax.GradientTransformation,
@@ -90,11 +99,8 @@ def make_step(
         return sum(sums.values(), jnp.zeros(())) / batch_size, sums
 
     def step(state: State, batch: Batch) -> tuple[State, Tally]:
-        def key_of(seed: jax.Array, row: jax.Array) -> jax.Array:
-            return jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), state.step), row)
-
         def differentiate(part: Batch) -> tuple[Params, Terms]:
-            keys = jax.vmap(key_of)(part["added"][:, 0], part["added"][:, 1])
+            keys = row_keys(part["added"][:, 0], state.step, part["added"][:, 1])
             return jax.grad(objective, has_aux=True)(state.params, part, keys)
 
         gradient, sums = _accumulated(differentiate, batch, micro_batches)

@@ -51,6 +51,14 @@ class Network(nn.Module):
         return self.head(debiased @ states)[..., 0].float(), weights
 
 
+def loss_of(
+    logits: torch.Tensor, weights: torch.Tensor, gold: torch.Tensor, signal: torch.Tensor
+) -> torch.Tensor:
+    own = weights[torch.arange(len(gold)), gold].clamp(0, 1)
+    supervision = nn.functional.binary_cross_entropy(own, signal)
+    return nn.functional.cross_entropy(logits, gold) + 0.15 * supervision
+
+
 def _batches(columns: Sequence[list[np.ndarray]], longest: int, buckets: bool) -> Iterator[Batch]:
     """Rows, their mask, and each of the by-token `columns` padded."""
     lengths = [min(len(row), longest) for row in columns[0]]
@@ -100,9 +108,7 @@ class Trainer:
         rows, (mask, ids, marked) = batch[0], (x.to(DEVICE) for x in (batch[1], *batch[2]))
         with torch.autocast(DEVICE, torch.bfloat16, enabled=self.bfloat16):
             logits, weights = self.network(ids, mask)
-        own = weights[torch.arange(len(rows)), self.gold[rows]].clamp(0, 1)
-        loss = nn.functional.cross_entropy(logits, self.gold[rows])
-        loss += 0.15 * nn.functional.binary_cross_entropy(own, marked)
+        loss = loss_of(logits, weights, self.gold[rows], marked)
         self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step()

@@ -30,6 +30,16 @@ def test_tfidf_keywords_follow_equation_9():
     assert [(k.word, k.label) for k in select(examples, size=1)] == [("b", "x"), ("c", "y")]
 
 
+@pytest.mark.parametrize("labels", ["xy", "xyz"])
+def test_svm_keywords_tell_labels_apart(labels):
+    rows = [Example(f"{x}{x} " + "very " * 9 * (n % 2), x) for x in labels for n in range(6)]
+    found = select(rows, size=1, method="svm")
+    assert [(k.word, k.label) for k in found] == [(x + x, x) for x in labels]
+    one_list = select(rows, size=len(labels), method="svm", per_label=False)
+    assert {k.word for k in one_list} == {x + x for x in labels}
+    assert select([Example("alone", "x"), Example("apart", "y")], method="svm") == []
+
+
 def test_yake_by_hand():
     strings = ["Other words. Here.", "Cats chase mice. The NASA cats sleep! Dogs see Cats, mice"]
     tokens = tokenize(strings)

@@ -17,7 +17,7 @@ from das_jax.text.batches import Padded
     [{"pooling": pooling} for pooling in POOLINGS]
     + [{"reading": name, "pooling": "das"} for name in ("printed", "released")]
     + [{"score_function": name, "pooling": "das"} for name in ("bilinear", "mlp")]
-    + [{"head": "mlp", "pooling": "att"}],
+    + [{"head": "mlp", "pooling": "att"}, {"empty_slot": "true", "pooling": "das"}],
     ids=lambda fields: "-".join(fields.values()),
 )
 def test_blocks_of_labels_give_the_whole(fields, monkeypatch):
