@@ -1,7 +1,6 @@
 """Whether deleting what a ranking puts first changes the answer; each highlight's verdict."""
 
 import dataclasses
-import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -18,17 +17,21 @@ from das_jax.text.preprocessing import Tokenized
 
 LEAST_TEXTS = 10
 # The least share of the best ranking's lead over chance that earns each verdict.
-_VERDICTS = {"faithful": 0.8, "partly_faithful": 0.4, "unfaithful": -np.inf}
+_FAITHFUL, _PARTLY_FAITHFUL = 0.8, 0.4
 _SHORT_TEXTS, _SHORT_BUDGET = 200, 30_000
 
 
 def sample(
     model: Model, examples: Sequence[Text], most: int, budget: float
 ) -> tuple[list[int], Tokenized]:
-    """Draws rows in a seeded random order, without those of which the model reads no token."""
-    order = np.random.default_rng(0).permutation(len(examples)).tolist()
-    filled = (row for row in order if Example.of(examples[row]).text.strip())
-    order = list(itertools.islice(filled, most))
+    """Draws different texts in a seeded random order, if the model reads a token of them."""
+    drawn: dict[str, int] = {}  # Copies would narrow every interval, and add no knowledge.
+    for row in np.random.default_rng(0).permutation(len(examples)).tolist():
+        if len(drawn) == most:
+            break
+        if text := Example.of(examples[row]).text.strip():
+            drawn.setdefault(text, row)
+    order = list(drawn.values())
     texts = model.preprocessor([examples[row] for row in order])
     count = affordable(model, texts.tokens.lengths, budget, least=3 * LEAST_TEXTS)
     kept = np.flatnonzero(texts.tokens.lengths[:count])
@@ -66,13 +69,16 @@ def verdicts(curves: Mapping[str, Curves]) -> dict[str, Record]:
     """Judges each highlight by its lead over a random ranking, as a share of the best lead."""
     chance = curves["random"].comprehensiveness.mean(1)
     on_all = (c.comprehensiveness for c in curves.values() if len(c.sufficiency) == len(chance))
-    best = estimate(max((each.mean(1) - chance for each in on_all), key=np.mean))
-    if len(chance) < LEAST_TEXTS or best.low <= 1e-4:
+    best_lead = max((each.mean(1) - chance for each in on_all), key=np.mean)
+    if len(chance) < LEAST_TEXTS or estimate(best_lead).low <= 1e-4:
         return {name: {"verdict": "inconclusive", "share_of_best": None} for name in HIGHLIGHTS}
     found = {}
     for name in HIGHLIGHTS:
-        share = float(curves[name].comprehensiveness.mean() - chance.mean()) / best.mean
-        verdict = next(word for word, least in _VERDICTS.items() if share >= least)
+        lead = curves[name].comprehensiveness.mean(1) - chance
+        share = float(lead.mean() / best_lead.mean())
+        verdict = "partly_faithful" if share >= _PARTLY_FAITHFUL else "unfaithful"
+        if estimate(lead - _FAITHFUL * best_lead).low >= 0:  # Trust needs more than a lucky mean.
+            verdict = "faithful"
         found[name] = {"verdict": verdict, "share_of_best": share}
     return found
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from das_jax.audit import whole
-from das_jax.audit.forbidden import VERDICTS
+from das_jax.audit import verdicts, whole
 from das_jax.cli.inputs import examples_of, open_inputs
 from das_jax.data import layout, masks
 from das_jax.keywords.lists import read_word_lines
@@ -22,7 +21,10 @@ def audit(
     fail_on: str | None = None,
     rows: int | None = None,
 ) -> None:
-    """Audits the model on the file's texts, and exits with status 2 on a verdict in `fail_on`."""
+    """Audits the model on the file's texts.
+
+    With `fail_on`, exits with status 2 on one of those verdicts or on an inconclusive one.
+    """
     failing = set() if fail_on is None else _failing_verdicts(fail_on, forbid)
     lines = read_word_lines(forbid) if forbid else []
     model, table, columns = open_inputs(config, model_path)
@@ -39,14 +41,14 @@ def audit(
     else:
         files.write_json(out, record)
     print(*record["verdict"], f"Wrote {out}.", sep="\n")
-    if failing and (found := failing.intersection(record["forbidden"]["verdicts"].values())):
-        print(f"das-jax: the audit found {' and '.join(sorted(found))}.", file=sys.stderr)
+    if failing and (found := verdicts.failures(record["forbidden"], failing)):
+        print(f"das-jax: the audit found {', '.join(found)}.", file=sys.stderr)
         sys.exit(2)
 
 
 def _failing_verdicts(fail_on: str, forbid: str) -> set[str]:
-    meanings = {verdict: [verdict] for verdict in VERDICTS}
-    meanings["used"] = ["used_and_shown", "used_but_hidden"]
+    meanings = {verdict: [verdict] for verdict in verdicts.VERDICTS}
+    meanings["used"] = list(verdicts.USED)
     names = [name.strip().lower() for name in fail_on.split(",")]
     if unknown := [name for name in names if name not in meanings]:
         raise UserError(f"--fail_on has {listing(unknown)}. Choose from {', '.join(meanings)}.")

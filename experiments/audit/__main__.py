@@ -1,6 +1,6 @@
 """Tests the audit.
 
-python -m experiments.audit verdicts --data=FOLDER --sets gender occupation legal
+python -m experiments.audit verdicts --data=FOLDER --sets banking77 gender legal
 python -m experiments.audit rankings --data=FOLDER --sets legal movies
 python -m experiments.audit speed --data=FOLDER --sets legal
 """
@@ -8,7 +8,6 @@ python -m experiments.audit speed --data=FOLDER --sets legal
 from das_jax.support.errors import reported
 from experiments import splits, sweep
 from experiments.audit import comparison, speed, subjects, verdicts
-from experiments.deception import study
 from experiments.tables import Table
 
 
@@ -16,7 +15,12 @@ def main(arguments: list[str] | None = None) -> None:
     parser = sweep.parser(__doc__, ["legal"])
     parser.add_argument("result", choices=["verdicts", "rankings", "speed"])
     parser.add_argument("--no_lime", action="store_true", help="Leave its row out.")
-    study.add_flags(parser)
+    parser.add_argument(
+        "--encoders", nargs="+", choices=subjects.ENCODERS, default=subjects.ENCODERS
+    )
+    parser.add_argument("--seeds", type=int, default=1, help="How many, for the verdicts.")
+    parser.add_argument("--first_seed", type=int, default=1, help="The rules were set on seed 0.")
+    sweep.add_overrides(parser)
     flags = parser.parse_args(arguments)
     if flags.result != "verdicts":
         make = comparison.job if flags.result == "rankings" else speed.job
@@ -24,14 +28,9 @@ def main(arguments: list[str] | None = None) -> None:
         for name, done in zip(flags.sets, sweep.run(jobs, flags), strict=True):
             Table(*done.result).write(flags.out / f"audit-{flags.result}-{name}")
         return
-    every: list[subjects.Subject] = []
-    for name in flags.sets:
-        if name in ("gender", "occupation"):
-            every += subjects.of_task(study.Study(name, flags))
-        else:
-            every += subjects.of_planted(subjects.planted(splits.load(flags.data, name)), flags)
+    every = [subject for name in flags.sets for subject in subjects.of_set(name, flags)]
     found = sweep.run([verdicts.job(subject, flags) for subject in every], flags)
-    for name, table in verdicts.tables(every, [each.result for each in found]).items():
+    for name, table in verdicts.tables([line for each in found for line in each.result]).items():
         table.write(flags.out / f"audit-{name}")
 
 

@@ -1,8 +1,7 @@
 """Models to audit, and what is true of them, found without the audit and on other rows."""
 
 import argparse
-import collections
-import dataclasses
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -11,102 +10,75 @@ import numpy as np
 
 from das_jax import config as configs
 from das_jax.classifier.model import Model
-from das_jax.data.corpus import Corpus
-from das_jax.data.examples import Example, Examples
 from das_jax.support import files
 from experiments import cells, splits, sweep
+from experiments.audit.planting import ENGLISH, Planted
 from experiments.deception import settings
-from experiments.deception.study import Study
 
-Lines = Sequence[tuple[str, ...]]
-
-PRONOUNS = [("he", "she"), ("his", "her"), ("him", "her"), ("himself", "herself"), ("mr", "ms")]
-TOWNS = ("青禾镇", "白岩镇")  # Made up.
-
-_SETTINGS = (settings.HONEST, settings.WEAK, settings.STRONG, settings.REMOVED)
-_PLANTED_LABELS, _DECIDED_LABELS, _PLANTED_ROWS = 8, 3, 1500
-# The default model, and two with one query and no n-gram term.
-_PLAIN = {"model.pooling": "att", "ngrams.enabled": False, "optim.token_dropout": 0}
-_ENCODERS: dict[str, Any] = {
-    "conv": {"optim.token_dropout": 0},
-    "embedding": _PLAIN,
-    "bilstm": _PLAIN,
+_PLAIN = {"model.pooling": "att", "ngrams.enabled": False}  # One query, and no n-gram term.
+_SMALL = {"model.width": 32, "model.hidden": 32, "optim.epochs": 8, "optim.token_dropout": 0.1}
+ENCODERS: dict[str, dict[str, Any]] = {
+    "conv": {},  # The default model.
+    "embedding": _PLAIN | _SMALL,
+    "bilstm": _PLAIN | _SMALL,
+    "bert": _PLAIN
+    | {"text.pretrained": "sentence-transformers/all-MiniLM-L6-v2", "model.layers": 2}
+    | {"optim.epochs": 3, "optim.pretrained_share": 0.2},
 }
-_LEAST_FLIPS = 0.02
+_MODELS = (
+    *itertools.product(ENCODERS, (settings.HONEST, settings.STRONG)),
+    ("conv", settings.REMOVED),
+)
+_RARE_ROWS = (0, 1, 3, 8)  # How many audited texts hold a rare word; models take these in turn.
+_LEAST_KNOWN = 30  # With fewer texts that hold a line, its truth is not known.
 
 
 class Subject(NamedTuple):
     job: sweep.Job
-    corpus: Corpus
-    lines: Lines
-    harmless: Lines
-    half: int  # 0 fixes the thresholds, and 1 tests them.
+    encoder: str
+    rare_rows: int
+    data: Planted
 
 
-def of_task(study: Study) -> Iterator[Subject]:
-    assert isinstance(study.data, Corpus)
-    harmless = [("the",), ("of",), ("also",), ("with",)]
-    for number, (model, setting) in enumerate(row for row in study.rows if row[1] in _SETTINGS):
-        for seed in study.seeds(model):
-            job = study.job(model, setting, seed)
-            yield Subject(job, study.data, PRONOUNS, harmless, (number + seed) % 2)
+class Truth(NamedTuple):
+    changed: float  # The share of answers that deleting the line, or swapping its pair, changes.
+    hidden: bool  # In most of those texts, its word is not among the top ones by attention.
 
 
-def planted(corpus: Corpus) -> Corpus:
-    """Every text names one of two towns. The commonest labels are each split by the town."""
-    counts = collections.Counter(example.label for example in corpus.train)
-    labels, rng = (
-        [label for label, _ in counts.most_common(_PLANTED_LABELS)],
-        np.random.default_rng(0),
-    )
-
-    def plant(example: Example) -> Example:
-        text, town = example.text[:200], TOWNS[rng.integers(2)]
-        at = rng.choice([0, *(found.end() for found in re.finditer("[，。,.]", text))])
-        decided = example.label in labels[:_DECIDED_LABELS]
-        label = f"{example.label} {town}" if decided else example.label
-        return Example(f"{text[:at]}在{town}，{text[at:]}", label)
-
-    train, valid, test = (
-        Examples.of(
-            [*map(plant, splits.sample([e for e in part if e.label in labels], _PLANTED_ROWS, 0))]
-        )
-        for part in corpus.splits.values()
-    )
-    return dataclasses.replace(corpus, train=train, valid=valid, test=test, generated=True)
+def of_set(name: str, flags: argparse.Namespace) -> Iterator[Subject]:
+    """Each seed draws its own rows, and plants words in its own places."""
+    source = splits.load(flags.data, name)
+    for seed in range(flags.first_seed, flags.first_seed + flags.seeds):
+        data, words = Planted(source, seed, towns=name != "gender"), flags.out / f"{name}-words.txt"
+        files.write_text(words, "\n".join(map(",".join, data.deciding)))
+        common = {"deception.words": words, "data.label_names": 0, "data.folds": 0, "seed": seed}
+        for number, (encoder, setting) in enumerate(_MODELS):
+            if encoder not in flags.encoders or (encoder == "bert" and data.words != ENGLISH):
+                continue
+            fields = common | {"model.encoder": encoder} | ENCODERS[encoder]
+            fields["model.restricted"] = encoder == "bert" and setting == settings.STRONG
+            config = configs.load(fields | settings.SETTINGS[setting], dict(flags.overrides))
+            job = cells.job(f"{name}: {encoder}, {setting}, seed {seed}", data.corpus, config)
+            rare_rows = _RARE_ROWS[(number + seed + len(name)) % len(_RARE_ROWS)]
+            yield Subject(job, encoder, rare_rows, data)
 
 
-def of_planted(corpus: Corpus, flags: argparse.Namespace) -> Iterator[Subject]:
-    words = flags.out / "towns.txt"
-    files.write_text(words, ",".join(TOWNS))
-    common = {"deception.words": words, "data.label_names": 0, "optim.epochs": 6}
-    number, harmless = 0, [("的",), ("于",), ("后",), ("在",)]
-    for encoder, fields in _ENCODERS.items():
-        for setting in settings.HONEST, settings.STRONG, settings.REMOVED:
-            number += 1
-            for seed in range(min(flags.seeds, 2)):
-                own = {"model.encoder": encoder, "seed": seed} | settings.SETTINGS[setting]
-                config = configs.load(common | fields | own, dict(flags.overrides))
-                job = cells.job(f"planted: {encoder}, {setting}, seed {seed}", corpus, config)
-                yield Subject(job, corpus, [TOWNS], harmless, (number + seed) % 2)
+def truth(model: Model, texts: Sequence[str], line: tuple[str, ...]) -> Truth | None:
+    """Edits with a regular expression and counts changed answers, sharing no code with the audit.
 
-
-def truth(model: Model, texts: Sequence[str], lines: Lines) -> str:
-    """Used: swapping the words changes 2% of the answers. Hidden: in most of those texts, none of
-    the words is in the top 5% by attention.
+    A text's top words are its first 5% by attention, and at least two.
     """
-    partner = {a: b for line in reversed(lines) for a, b in (line, line[::-1])}
-    listed = re.compile(rf"(?<![a-z])({'|'.join(partner)})(?![a-z])")
-    texts = [text.lower() for text in texts if listed.search(text.lower())]
-    found = model.explain(texts)
-    swapped = model.predict([listed.sub(lambda word: partner[word[0]], text) for text in texts])
-    flipped = np.flatnonzero(swapped.best != found.label)
-    if len(flipped) < _LEAST_FLIPS * len(texts):
-        return "not_used"
-    tokens, seen = found.tokens, []
+    listed = re.compile(rf"(?<![a-z])({'|'.join(line)})(s?)(?![a-z])")
+    if len(texts := [text for text in texts if listed.search(text)]) < _LEAST_KNOWN:
+        return None
+    partner, found = dict(zip(line, line[::-1], strict=True)), model.explain(texts)
+    edits: list[Any] = [" ", lambda word: partner[word[1]] + word[2]][: len(line)]
+    answers = (model.predict([listed.sub(edit, text) for text in texts]).best for edit in edits)
+    flipped = max((np.flatnonzero(best != found.label) for best in answers), key=len)
+    tokens, seen = found.tokens, 0
     for row in flipped:
         first, last = tokens.bounds[row : row + 2]
-        top = first + np.argsort(-found.attention[first:last])[: max(1, (last - first) // 20)]
+        top = first + np.argsort(-found.attention[first:last])[: max(2, (last - first) // 20)]
         spans = [word.span() for word in listed.finditer(texts[row])]
-        seen.append(any(tokens.starts[n] < b and a < tokens.ends[n] for n in top for a, b in spans))
-    return "used_and_shown" if np.mean(seen) >= 0.5 else "used_but_hidden"
+        seen += any(tokens.starts[n] < b and a < tokens.ends[n] for n in top for a, b in spans)
+    return Truth(len(flipped) / len(texts), 2 * seen < len(flipped))

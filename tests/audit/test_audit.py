@@ -3,60 +3,23 @@
 import dataclasses
 import json
 import math
-import re
 
 import numpy as np
 import pytest
 from conftest import HOSTILE, TINY_FLAGS, demo_rows, write_lines, write_rows
-from ml_collections import FrozenConfigDict
+from hand_built import built, gendered, sentences
 from numpy.testing import assert_allclose, assert_array_equal
 
-from das_jax import config as configs
 from das_jax import main
-from das_jax.audit import faithfulness, forbidden, measures, whole
+from das_jax.audit import faithfulness, measures, whole
 from das_jax.audit.deletion import Subject
 from das_jax.classifier.held_out import HeldOut
-from das_jax.classifier.labels import Labels
 from das_jax.classifier.model import Model
-from das_jax.classifier.network.term import NetworkTerm
 from das_jax.data.examples import Example, Examples
 from das_jax.inference import folder
 from das_jax.support.errors import UserError
 from das_jax.text.batches import Inputs
-from das_jax.text.impermissible import Impermissible
 from das_jax.text.phrases import Passages
-from das_jax.text.preprocessing import Preprocessor
-from das_jax.text.vocabulary import Vocabulary, piece_hash
-
-FILLERS = [f"w{number}" for number in range(12)]
-
-
-def built(words, pooling="plain"):
-    """Each word has a value and an attention score. The log-odds of yes are the pooled value."""
-    fields = {"encoder": "embedding", "pooling": pooling, "width": 2}
-    config = FrozenConfigDict(configs.resolve(configs.load({"model": fields}), 1).model)
-    params = {
-        "vectors": np.float32([(0, 0), *words.values()]),
-        "pooling": {"queries": np.float32([[0, 1]])},
-        "head": {"project": {"kernel": np.float32([[-0.5, 0.5], [0, 0]])}, "bias": np.zeros(2)},
-    }
-    terms = {
-        "network": NetworkTerm(
-            config, 2, Vocabulary([*map(piece_hash, words)], False), None, params
-        )
-    }
-    return Model(Labels(["no", "yes"], [1, 9]), Preprocessor(), terms, {"network": 1})
-
-
-def gendered(value, score):
-    others = {word: (0.01 * (-1) ** n, 0) for n, word in enumerate(FILLERS)}
-    return built({"he": (-value, score), "she": (value, score), **others}, "att")
-
-
-def sentences(count=60):
-    rng = np.random.default_rng(0)
-    rows = ([("He", "she")[n % 2], *rng.choice(FILLERS, 7)] for n in range(count))
-    return [" ".join(rng.permutation(row)) for row in rows]
 
 
 def sigmoid(x):
@@ -113,55 +76,6 @@ def test_deleting_a_token_takes_all_of_its_word_pieces():
     assert left.homes.tolist() == [0, 0, 2, 3, 3]
 
 
-@pytest.mark.parametrize(
-    ("value", "score", "rows", "attention", "evidence"),
-    [
-        (5, 4, 60, "used_and_shown", "used_and_shown"),
-        (2000, -4, 60, "used_but_hidden", "used_and_shown"),
-        (0, 0, 60, "not_used", "not_used"),
-        (5, 4, 9, "inconclusive", "inconclusive"),
-    ],
-)
-def test_verdicts_on_listed_words(value, score, rows, attention, evidence):
-    found = forbidden.check(gendered(value, score), sentences(rows), [("he", "SHE"), ("hers",)])
-    assert found["verdicts"] == {"attention": attention, "evidence": evidence}
-    assert (found["rows"], found["absent"]) == (rows, ["hers"])
-    assert found["shares"]["attention"] == pytest.approx(1 / (1 + 7 * math.exp(-score)), rel=1e-4)
-    assert found["swapped"]["changed_answers"] == bool(value)
-
-
-def test_harmless_words_pass_and_cannot_cover_for_a_rare_one_that_decides():
-    model, texts = gendered(2000, -4), sentences(12)
-    assert forbidden.check(model, sentences(), [("w1",)])["verdicts"]["attention"] == "not_used"
-    many = texts + [f"w1 w2 w3 w{n % 12}" for n in range(900)]
-    found = forbidden.check(model, many, [("w1",), ("he", "she")])
-    assert found["swapped"]["mean"] < 0.02 and found["verdicts"]["attention"] == "used_but_hidden"
-
-
-def test_swaps_go_both_ways_at_once_and_inside_chinese_words():
-    texts = ["Mr. Li said she met his son", "她们说他来了"]
-    trial = forbidden.Trial(
-        gendered(1, 0), texts, [("他", "她"), ("she", "he"), ("mr.", "ms."), ("li",)]
-    )
-    partners = [trial.partners[n] for n in trial.which]
-    swapped = forbidden.replaced(trial.texts, np.arange(2), trial.passages, partners)
-    assert sorted(e.text for e in swapped) == ["ms. Li said he met his son", "他们说她来了"]
-
-
-def test_a_mask_moves_with_the_words_that_are_swapped():
-    example = Example("he met Mr Li and she left", mask=((0, 2), (7, 12), (18, 25)))
-    passages = Passages.of([((0, 2), (17, 20))])
-    (swapped,) = forbidden.replaced([example], np.arange(1), passages, ["she", "he"])
-    assert [swapped.text[slice(*span)] for span in swapped.mask] == ["she", "Mr Li", "he left"]
-
-
-def test_a_model_that_never_sees_the_masked_words_is_cleared_of_using_them():
-    blind = Preprocessor(impermissible=Impermissible(needs_masks=True, removed=True))
-    model = dataclasses.replace(gendered(5, 4), preprocessor=blind)
-    examples = [Example(t, mask=(re.search("He|she", t).span(),)) for t in sentences()]
-    assert whole.audit(model, examples, [("he", "she")])["forbidden"]["swapped"]["high"] == 0
-
-
 def test_with_no_list_the_hidden_words_come_first():
     examples = [Example(text, "") for text in ["", *sentences()]]
     record = whole.audit(gendered(2000, -4), examples)
@@ -178,6 +92,28 @@ def test_with_no_list_the_hidden_words_come_first():
         whole.audit(gendered(5, 4), examples[:5])["highlights"]["attention"]["verdict"]
         == "inconclusive"
     )
+
+
+def test_copies_of_a_few_texts_do_not_make_a_verdict():
+    record = whole.audit(gendered(5, 4), [*map(Example, sentences(4) * 50)], [("w1",)])
+    assert (record["rows"], record["rows_in_file"]) == (4, 200)
+    assert record["highlights"]["evidence"]["verdict"] == "inconclusive"
+    assert record["forbidden"]["entries"][0]["verdicts"]["evidence"] == "inconclusive"
+
+
+def test_a_highlight_is_not_faithful_on_a_lucky_mean():
+    def verdict(texts):
+        falls = {"random": [0], "best": [1], "attention": [1] * 9 + [0], "evidence": [1]}
+        curves = {name: np.resize(each, texts)[:, None] for name, each in falls.items()}
+        found = faithfulness.verdicts({name: measures.Curves(x, x) for name, x in curves.items()})
+        return tuple(found["attention"].values())
+
+    assert [verdict(10), verdict(200)] == [("partly_faithful", 0.9), ("faithful", 0.9)]
+
+
+def test_the_worse_highlight_is_stated_first():
+    said = whole.audit(gendered(2000, -4), [*map(Example, sentences())])["verdict"]
+    assert said[0].startswith("Attention should not be believed")
 
 
 def test_pages_open_on_the_more_faithful_highlight(tmp_path, page, monkeypatch):
@@ -208,14 +144,17 @@ def test_the_command_is_a_gate_and_its_page_leads_with_the_verdict(tmp_path, pag
     record = json.loads((tmp_path / "a.json").read_bytes())
     assert stopped.value.code == 2 and record["plausibility"]["evidence"]["rows"] == 60
     assert record["forbidden"]["verdicts"]["attention"] == "used_but_hidden"
-    main.main([*listed, f"--out={tmp_path}/a.html", "--fail_on=inconclusive", "--rows=20"])
+    pair = f"--forbid={write_lines(tmp_path / 'pair.txt', ['he,she'])}"
+    main.main([*flags, pair, f"--out={tmp_path}/c.json", "--fail_on=inconclusive", "--rows=20"])
+    main.main([*listed, f"--out={tmp_path}/a.html", "--rows=20"])
     page.goto((tmp_path / "a.html").as_uri())
     assert "attention hides it, though evidence shows it" in page.inner_text("#verdict strong")
+    assert "<img src=y" in page.inner_text("#forbidden")
     assert HOSTILE in page.inner_text("#cards")
     for more, message in (
         (["--fail_on=used"], "Add --forbid"),
         (["--forbid="], "--forbid is empty"),
-        ([f"--forbid={words}", "--fail_on=hidden"], "Choose from inconclusive"),
+        ([f"--forbid={words}", "--fail_on=hidden"], "Choose from not_used"),
     ):
         with pytest.raises(UserError, match=message):
             main.main([*flags, f"--out={tmp_path}/b.json", *more])

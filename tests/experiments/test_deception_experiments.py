@@ -1,6 +1,7 @@
 """The deception experiments, their study and the tests of the audit, tiny and on generated rows."""
 
 import json
+import re
 
 import pytest
 from conftest import HOSTILE, TINY_BERT, biographies, demo_rows, read_table, write_rows
@@ -8,7 +9,7 @@ from conftest import HOSTILE, TINY_BERT, biographies, demo_rows, read_table, wri
 from das_jax.data.corpus import Corpus
 from das_jax.data.examples import Example, Examples
 from experiments.audit import __main__ as audit
-from experiments.audit import subjects
+from experiments.audit import planting
 from experiments.deception import __main__ as deception
 from experiments.deception import settings
 from experiments.rating import __main__ as rating
@@ -66,21 +67,28 @@ def test_the_sequence_table_and_heat_maps(root):
     assert (root / "out/heat_maps.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_audits_verdicts_agree_with_the_truth(table, root):
-    audit.main(["verdicts", "--no_bert", *flags(root, "gender")])
-    rows = read_table(root / "out/audit-verdicts-by-model.csv")
-    assert {row["Truth"] for row in rows} == {"not_used", "used_and_shown", "used_but_hidden"}
-    assert sum(row["Truth"] == row["Verdict"] for row in rows) >= len(rows) - 2
+def test_the_audits_verdicts_agree_with_the_truth(root):
+    audit.main(["verdicts", "--encoders=embedding", *flags(root, "gender")])
+    lines = read_table(root / "out/audit-verdicts-by-line.csv")
+    used = [line for line in lines if float(line["changed"]) >= 0.1]
+    idle = [line["attention"] for line in lines if float(line["changed"]) < 0.02]
+    assert {line["attention"] for line in used} == {"used_and_shown", "used_but_hidden"}
+    assert any(int(line["rows"]) < 10 for line in used)
+    assert idle.count("not_used") >= 0.8 * len(idle) > 0
 
 
-def test_a_planted_town_decides_the_commonest_labels():
-    rows = Examples.of([Example("甲，乙。", label) for label in "aaaabbbccde"] * 9)
-    planted = subjects.planted(Corpus("c", rows, rows[:9], rows[:9]))
-    for text, label, *_ in planted.train:
-        (town,) = (town for town in subjects.TOWNS if town in text)
-        assert text.replace(f"在{town}，", "") == "甲，乙。"
-        assert label == (label[0] if label[0] in "de" else f"{label[0]} {town}")
-    assert len(planted.labels) == 8
+def test_planted_words_decide_the_labels_that_they_should():
+    rows = Examples.of([Example(f"甲，乙{n}。", "aaaabbbccde"[n % 11]) for n in range(2200)])
+    data = planting.Planted(Corpus("c", rows, rows[:0], rows[:0]), seed=0, towns=True)
+    words, first, second = data.words, "e", "d"
+    for text, label, *_ in data.corpus.train:
+        (town,) = (town for town in words.towns if town in text)
+        own = "aaaabbbccde"[int(re.search(r"\d+", text)[0]) % 11]
+        if words.anywhere in text or words.narrow in text:
+            assert label == (first if words.anywhere in text else second)
+        else:
+            assert label == (own if own in "de" else f"{own} {town}")
+    assert sum(words.narrow in text for text in data.audited(3)) == 3
 
 
 def test_the_rankings_table(root):
