@@ -29,7 +29,7 @@ _LAYOUTS = (
     (("title", "question"), "department"),
 )
 # What a spreadsheet shows where a formula failed. It is neither a text nor a label.
-_ERRORS = re.compile(r"#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)")
+_ERRORS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 _COLUMNS_SHOWN = 30
 
 
@@ -55,10 +55,10 @@ class Columns:
                 f"{row.place} has {row.fault}. Put a text that holds the separator in quotes, or "
                 "name every column."
             )
+        if len(self.texts) == 1 and isinstance(text := row.cells.get(self.texts[0]), str):
+            limits.check_text(text, row.place)
+            return "" if text in _ERRORS else text
         values = [cell(row, name) for name in self.texts]
-        if len(values) == 1 and isinstance(values[0], str):
-            limits.check_text(values[0], row.place)
-            return "" if _ERRORS.fullmatch(values[0]) else values[0]
         if any(isinstance(value, list | dict | bytes) for value in values):
             raise UserError(f"{row.place}: {listing(self.texts)} must hold one text as a string.")
         text = "\n".join("" if v is None or v != v else str(v) for v in values)
@@ -69,7 +69,7 @@ class Columns:
         """Lists the row's labels: none, one or several."""
         value = cell(row, self.label) if self.label else None
         if isinstance(value, str):
-            return [] if _ERRORS.fullmatch(value) or not value.strip() else [value]
+            return [] if value in _ERRORS or not value.strip() else [value]
         if isinstance(value, dict):
             if isinstance(charges := value.get("accusation"), list):
                 return list(dict.fromkeys(re.sub(r"[][]", "", str(name)) for name in charges))

@@ -256,6 +256,8 @@ def _is_totals(row: Row) -> bool:
 
 
 def _as_label(value: Any) -> Label:
+    if isinstance(value, str):
+        return value.strip()
     return value if isinstance(value, int | float | Decimal) else str(value).strip()
 
 

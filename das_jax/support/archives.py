@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import errno
 import functools
 import gzip
 import lzma
@@ -137,7 +138,9 @@ def _check_unpacked(path: Path, packed: int, unpacked: int) -> None:
 def _damage_reported(path: Path) -> Iterator[None]:
     try:
         yield
-    except (*DAMAGE, UnicodeDecodeError) as error:
+    except (*DAMAGE, UnicodeDecodeError, OSError) as error:
+        if getattr(error, "errno", None) not in (None, errno.EINVAL):  # That is a bad offset.
+            raise
         raise UserError(
             f"{path} is damaged, was cut short or has a password. Fetch it again, or unpack it."
         ) from error

@@ -1,7 +1,6 @@
 """How a delimited file is written: its separator and its quoting. The csv module parses it."""
 
 import csv
-import functools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -40,6 +39,7 @@ class Dialect(NamedTuple):
 def records(lines: Iterable[str], dialect: Dialect) -> Iterator[Record]:
     """Parses lines. After a record with wrong quotation marks, it goes on with the next."""
     source, quote, split = iter(lines), dialect.quote, dialect.split
+    rules = _compiled(dialect)
 
     def recorded(taken: list[str]) -> Iterator[str]:
         yield taken[0]
@@ -51,12 +51,19 @@ def records(lines: Iterable[str], dialect: Dialect) -> Iterator[Record]:
         if not quote or quote not in line:
             yield split(line), [line]
             continue
+        try:  # Most records are one short line.
+            cells: list[str] | None = next(csv.reader((line,), rules))
+        except csv.Error:
+            pass
+        else:
+            yield cells, [line]
+            continue
         while True:
             taken = [line]
             # The limit on a cell is process-wide, so it is raised only while a row is read.
             usual = csv.field_size_limit(limits.RECORD_CHARACTERS)
             try:
-                cells = next(csv.reader(recorded(taken), _compiled(dialect)))
+                cells = next(csv.reader(recorded(taken), rules))
             except csv.Error:
                 cells = None
             finally:
@@ -68,10 +75,9 @@ def records(lines: Iterable[str], dialect: Dialect) -> Iterator[Record]:
             yield None, taken
 
 
-@functools.lru_cache
 def _compiled(dialect: Dialect) -> Any:
     separator, quote, escape, padded = dialect
-    options: Any = {"quotechar": quote, "escapechar": escape, "skipinitialspace": padded}
+    options: Any = {"quotechar": quote or None, "escapechar": escape, "skipinitialspace": padded}
     return csv.reader((), delimiter=separator, strict=True, **options).dialect
 
 

@@ -67,7 +67,12 @@ def rows(
     for number, cells in lines:
         if number <= header.number:
             continue
-        place, filled = f"{where} {number}", headers.width(cells)
+        place = f"{where} {number}"
+        # Nearly every row takes this path, where even a keyword argument shows in the time.
+        if len(cells) == size and not (empty or is_blank(cells[-1]) or cells == header.cells):
+            yield Row(place, dict(zip(names, cells)))  # noqa: B905
+            continue
+        filled = headers.width(cells)
         # In a file of one column, "" is how programs write an empty text.
         if not filled and not (size == 1 and cells == [""]):
             empty = [empty[0] if empty else (number, cells), (number, cells)]
