@@ -13,6 +13,7 @@ REASONS = ("", "unsure", "unfamiliar", "empty")
 ANSWERED, UNSURE, UNFAMILIAR, EMPTY = range(4)
 
 _THRESHOLDS = 100
+_OVERCONFIDENCE = 4  # The surest answers have up to this many times the errors that they expect.
 # Each sign's line leaves this share of the held-out rows below it, unless that is near the median.
 _UNFAMILIAR_SHARE, _OF_MEDIAN = 0.04, 0.7
 SHORT_SHARE = 0.1
@@ -106,7 +107,8 @@ def choose_threshold(
         return intervals.lower_bound(accuracy, rows, CONFIDENCE)
 
     # Too few rows prove nothing, so start where the probabilities themselves expect the best bound.
-    expected = [intervals.lower_bound(confidence[:end].mean(), end, CONFIDENCE) for end in tested]
+    chances = np.maximum(1 - _OVERCONFIDENCE * (1 - confidence), 0)
+    expected = [intervals.lower_bound(chances[:end].mean(), end, CONFIDENCE) for end in tested]
     for end in tested[_start(expected, target) :]:
         if bound(right[:end].mean(), end) < target:
             break

@@ -93,9 +93,15 @@ def _intervals(
     errors = intervals.deviations(groups, gold, judged.best, judged.confidence, tail)
     found = {name: (scores[name] - 2 * x, scores[name] + 2 * x) for name, x in errors.items()}
     found["accuracy"] = intervals.of_share(right, groups)
-    # Errors fall about as the root of the training rows, so the final model may be better.
-    for name in found.keys() - {"calibration_error"}:
-        found[name] = found[name][0], 1 - (1 - found[name][1]) * trained_on**0.5
+    if trained_on < 1:
+        # Errors fall about as the root of a label's training rows, so the final model may be
+        # better than its folds, most of all on labels that a fold left with next to none.
+        present, rows = np.unique(gold, return_counts=True)
+        left = np.sqrt(np.minimum(trained_on, 1 - 1 / rows))
+        weights = {"accuracy": rows, "tail_f1": np.isin(present, tail)}
+        for name in found.keys() - {"calibration_error"}:
+            low, high = found[name]
+            found[name] = low, 1 - (1 - high) * np.average(left, weights=weights.get(name))
     found["coverage"] = intervals.of_share(answered, groups)
     if answered.any():
         found["answered_accuracy"] = intervals.of_share(right[answered], groups[answered])

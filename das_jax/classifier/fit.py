@@ -1,6 +1,7 @@
 """From a prepared corpus to a calibrated model. The test split is never read here."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,8 @@ from das_jax.data.examples import Examples
 from das_jax.support import parallel
 from das_jax.training.hosts import ALONE, Hosts
 from das_jax.training.selection import History
+
+_COSTLY_FOLDS = 5
 
 Terms = dict[str, Term]
 
@@ -82,11 +85,22 @@ def _train(data: Prepared, folder: Path | None, hosts: Hosts, refit: bool) -> tu
 
 
 def _folds(corpus: Corpus, data: Prepared, final: Model, shown: bool) -> Iterator[HeldOut]:
-    numbers = () if corpus.folds is None else np.unique(corpus.folds)
-    for number in parallel.shown(numbers, "Cross-fitting", "folds") if shown else numbers:
-        rows = np.flatnonzero(corpus.folds == number)
-        model = dataclasses.replace(final, terms=_train(data.without(rows), None, ALONE, False)[0])
-        yield HeldOut(model, corpus.train[rows], data.train.take(rows))
+    """Each fold, with a model that lacks it. Folds share the costly terms, which lack them all."""
+    if (folds := corpus.folds) is None:
+        return
+    shared = np.unique(folds % _COSTLY_FOLDS)
+    for number in parallel.shown(shared, "Cross-fitting", "networks") if shown else shared:
+        lacked = folds % _COSTLY_FOLDS == number
+        own = [np.flatnonzero(folds == fold) for fold in np.unique(folds[lacked])]
+        local = parallel.in_background(functools.partial(_local_terms, data, own))
+        costly = assist(data.without(np.flatnonzero(lacked)), None, ALONE)
+        for rows, terms in zip(own, local.result(), strict=True):
+            model = dataclasses.replace(final, terms=costly | terms)
+            yield HeldOut(model, corpus.train[rows], data.train.take(rows))
+
+
+def _local_terms(data: Prepared, folds: list[np.ndarray]) -> list[Terms]:
+    return [_fit_terms(data.without(rows), distributed=False) for rows in folds]
 
 
 def _fit_terms(data: Prepared, distributed: bool) -> Terms:

@@ -44,7 +44,7 @@ DATA_FIELDS = {
     ),
     "data.folds": Field(
         int,
-        "Folds to cross-fit; 0 holds rows out instead. By data: 5 with few rows.",
+        "Folds to cross-fit; 0 holds rows out instead. By data: 10 with few rows.",
         high=20,
         before=0,
     ),

@@ -19,7 +19,7 @@ from das_jax.support.errors import UserError, listing
 from das_jax.support.store import TEMPORARY, Store
 
 _HELD_OUT_SHARE = 0.1
-_FOLDS = 5
+_FOLDS = 10
 _NONE = np.zeros(0, np.uint64)
 _FEW_TEXTS, _FEW_VALID, _FEW_GROUPS = 4000, 300, 50  # Fewer are cross-fitted,
 _CROSS_FITTED_CHARACTERS = 2_000_000  # unless that would take too long.
@@ -163,7 +163,7 @@ def _folds(config: ConfigDict, train: Examples, valid: Examples) -> int:
     stops_early = config.optim.keep == "low_mass" or configs.hiding(config)
     if stops_early or config.deception.reference or config.reading != "tuned":
         return 0
-    if config.model.encoder == "bert" or len(valid) >= _FEW_VALID or len(train) < 4 * _FOLDS:
+    if config.model.encoder == "bert" or len(valid) >= _FEW_VALID or len(train) < 2 * _FOLDS:
         return 0
     few = len(np.unique(train.copies)) < _FEW_TEXTS
     few = few and sum(map(len, train.texts)) < _CROSS_FITTED_CHARACTERS

@@ -134,7 +134,7 @@ def few(tmp_path_factory):
 def test_few_rows_are_all_scored_and_the_promise_holds(few):
     model, reported, said = few
     fresh = evaluation.evaluate(model, [Example(*pair) for pair in invented(1000, seed=3)])
-    assert (reported["rows"], reported["folds"]) == (400, 5)
+    assert (reported["rows"], reported["folds"]) == (400, 10)
     assert fresh["coverage"] > 0.8 and fresh["answered_accuracy"] >= 0.95 and not fresh["drift"]
     assert "With 90% confidence, at least 95% of the model's answers are right" in said
     scores = {name for name, value in reported.items() if isinstance(value, float)}

@@ -134,5 +134,5 @@ def test_few_rows_are_all_trained_on_in_even_folds(tmp_path):
     corpus = load(tmp_path, with_column("note", lambda n: ""))
     assert (len(corpus.train), len(corpus.valid), len(corpus.test)) == (300, 0, 0)
     sizes = collections.Counter(zip(corpus.train.labels, corpus.folds, strict=True))
-    assert np.bincount(corpus.folds).tolist() == [60] * 5
-    assert all(abs(n - corpus.train.counts()[label] / 5) < 1 for (label, _), n in sizes.items())
+    assert np.bincount(corpus.folds).tolist() == [30] * 10
+    assert all(abs(n - corpus.train.counts()[label] / 10) < 1 for (label, _), n in sizes.items())
