@@ -42,6 +42,10 @@ def trial(drawn: draws.Draw, fields: dict[str, Any], folder: Path) -> Result:
     fitted = fit(corpus, prepare(corpus, config))
     reported = score_run(corpus, fitted)["test"].scores
     fresh = evaluation.evaluate(fitted.model, drawn.fresh)
+    # A mean over labels can be compared only over the same labels: those of the training file.
+    fresh["macro_f1"] = float(
+        np.mean([x["f1"] for x in fresh["per_label"].values() if x["train_rows"]])
+    )
     return {
         "target": config.abstain.target_accuracy,
         "reported": {name: reported[name] for name in _KEPT},
