@@ -24,14 +24,14 @@ _WORDS = 6000
 
 
 def generated(characters: int, rng: np.random.Generator) -> str:
-    """Chinese characters at random. Each is a token, which is the most that a text can have."""
+    """Chinese characters at random. Nearly each is a token, the most that a text can have."""
     return "".join(map(chr, 0x4E00 + rng.integers(_WORDS, size=characters)))
 
 
-def crowded(model: Path, path: str, texts: list[str]) -> list[float]:
-    """Sends small requests while the most large ones are in flight.
+def crowded(model: Path, path: str, texts: list[str], seconds: float) -> list[float]:
+    """Sends small requests for `seconds`, while the most and largest others are in flight.
 
-    Gives the server's peak in MB, the slowest small request and all large ones, in seconds.
+    Gives the server's peak memory in MB, and the median and the slowest small request in seconds.
     """
     body, kind = json.dumps({"texts": texts}, ensure_ascii=False), "application/json"
     with (
@@ -44,15 +44,17 @@ def crowded(model: Path, path: str, texts: list[str]) -> list[float]:
             with client.stream("POST", path, content=body, headers={"Content-Type": kind}) as reply:
                 assert sum(map(len, reply.raise_for_status().iter_bytes()))
 
-        start, peak, slowest = time.perf_counter(), 0, 0.0
+        server, end, peak, waits = psutil.Process(pid), time.monotonic() + seconds, 0, []
         sent = [pool.submit(large, number) for number in range(limits.LARGE_REQUESTS)]
-        while concurrent.futures.wait(sent, timeout=0.2).not_done:
+        while not waits or (time.monotonic() < end and not all(x.done() for x in sent)):
             reply = client.post("/predict", json={"texts": [texts[0][:30]]}).raise_for_status()
-            slowest = max(slowest, reply.elapsed.total_seconds())
-            peak = max(peak, psutil.Process(pid).memory_info().rss)
-        for request in sent:
+            waits.append(reply.elapsed.total_seconds())
+            peak = max(peak, server.memory_info().rss)
+            time.sleep(0.1)
+        for request in filter(concurrent.futures.Future.done, sent):
             request.result()
-        return [round(peak / 2**20), round(slowest, 2), round(time.perf_counter() - start)]
+        server.kill()
+        return [round(peak / 2**20), round(float(np.median(waits)), 2), round(max(waits), 2)]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -61,6 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--labels", type=int, default=limits.LABELS)
     parser.add_argument("--characters", type=int, default=limits.TEXT_CHARACTERS)
     parser.add_argument("--paths", nargs="*", default=["/predict", "/explain"])
+    parser.add_argument("--seconds", type=float, default=60, help="Of small requests to a path.")
     flags = parser.parse_args(arguments)
     rng, run = np.random.default_rng(0), flags.out / f"run-{flags.labels}"
     rows = [Example(generated(12, rng), n % flags.labels) for n in range(3 * flags.labels)]
@@ -74,9 +77,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     longest = splits.write(flags.out / "longest.jsonl", [Example(texts[0], 0)])
     given = f"--model={run}", f"--data={longest}", f"--out={flags.out / 'why.jsonl'}"
     alone = jobs.timed([*jobs.PRODUCT, "explain", *given])
-    found = [["`explain`, one text", round(alone["megabytes"]), None, round(alone["seconds"])]]
-    found += [[f"`POST {path}`", *crowded(run, path, texts)] for path in flags.paths]
-    header = ["Work", "Peak memory, MB", "Slowest small request, s", "Time, s"]
+    found = [["`explain`, one text", round(alone["megabytes"]), None, None]]
+    found += [[f"`POST {path}`", *crowded(run, path, texts, flags.seconds)] for path in flags.paths]
+    header = ["Work", "Peak memory, MB", "Small request, median s", "Slowest, s"]
     Table("At the limits (generated texts)", header, found).write(flags.out / "bounds")
 
 
