@@ -35,7 +35,10 @@ def data_parallel(step: Callable[..., Any], every_host: bool) -> Callable[..., A
     def run(state: Any, batch: Any) -> Any:
         batch = jax.tree.map(_padded_to_devices, batch)
         if not every_host:
-            return jitted(state, batch)
+            # Among several processes, `jit` does not split NumPy arrays, even over local devices.
+            return jitted(
+                state, jax.device_put(batch, by_row) if jax.process_count() > 1 else batch
+            )
         result = jitted(state, jax.make_array_from_process_local_data(by_row, batch))
         # Between processes, the CPU's collectives can deadlock when several steps are under way.
         return jax.block_until_ready(result) if jax.default_backend() == "cpu" else result

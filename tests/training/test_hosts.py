@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 
+import jax
 import numpy as np
 import pytest
 from conftest import TINY_FLAGS, biographies, cli, demo_rows, load, write_rows
@@ -56,7 +57,8 @@ def assert_same_run(ours, theirs):
     for split, scores in load(theirs, "metrics.json").items():
         found = load(ours, "metrics.json")[split]
         for name in scores.keys() - {"per_label"}:
-            assert found[name] == pytest.approx(scores[name], abs=1e-4), name
+            leaves, shape = jax.tree.flatten(scores[name])  # Intervals are nested.
+            assert shape.flatten_up_to(found[name]) == pytest.approx(leaves, abs=1e-4), name
 
 
 @pytest.fixture(scope="module")
