@@ -201,7 +201,7 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any], dict[str, Any]]:
             f"{extra[0]!r} belongs to no flag. Write --flag=VALUE, in quotes if it has spaces."
         )
 
-    given = {name: values[name].value for name in values if values[name].present}
+    given: dict[str, Any] = {name: values[name].value for name in values if values[name].present}
     for name in given.keys() & FLAGS.keys():
         if values[name].present > 1 and FLAGS[name].value and not isinstance(given[name], list):
             raise UserError(f"--{name} is given {values[name].present} times. Give it once.")
@@ -211,7 +211,7 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any], dict[str, Any]]:
         if name in fields
     }
     if "data" in given:
-        first, *more = given["data"] or ()
+        first, *more = given["data"]
         overrides |= {"data.path": first} | ({"data.more_paths": tuple(more)} if more else {})
     _, required, optional, _ = COMMANDS[command]
     allowed = {*required, *optional}

@@ -156,11 +156,11 @@ def _unclear(table: Table, what: str, found: Columns, need_label: bool) -> UserE
         letters = sum(sum(map(str.isalpha, value[:500])) for value in set(values[name]))
         return letters * (2 if plain(name) in USUAL_TEXT_NAMES else 1)
 
-    def as_label(name: str) -> tuple[bool, bool, bool, int]:
+    def as_label(name: str) -> tuple[bool, bool, bool, int, int]:
         own, words = values[name], re.split(r"[\W_]", plain(name))
         named = not USUAL_LABEL_NAMES.union(LABEL_NAMES).isdisjoint(words)
         repeats = are_labels(own) and 2 * len(own) > len(table.sample)
-        return named, repeats, len(set(own)) > 1, -len(set(own))
+        return named, repeats, len(set(own)) > 1, -len(set(own)), -len("".join(own))
 
     flags, free = {}, [name for name in values if name not in (*found.texts, found.label)]
     if not found.texts:

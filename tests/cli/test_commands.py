@@ -119,6 +119,12 @@ def test_evaluate_gives_no_score_for_hidden_labels_or_a_whole_data_folder(traine
         call("evaluate", model=trained, data=tmp_path)
 
 
+def test_a_word_list_whose_bytes_happen_to_be_utf8_is_shown_as_it_was_read(tmp_path):
+    (tmp_path / "words.txt").write_bytes("猫".encode("gbk") + b"\n")
+    with pytest.raises(UserError, match=r"No entry.*read as 'è'.*UTF-8"):
+        call(config="demo", forbid=tmp_path / "words.txt", workdir=tmp_path / "run")
+
+
 def test_keywords_go_through_excel_and_back_into_training(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     rows = [{"n": 1, "Facts": row["text"], "Charge": row["label"]} for row in demo_rows(4)]

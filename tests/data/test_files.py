@@ -38,13 +38,14 @@ def delimited(rows, header=("text", "label"), **dialect):
     return out.getvalue()
 
 
-def workbook(path, **sheets):
+def workbook(path, edit=lambda sheet: None, **sheets):
     book = openpyxl.Workbook()
     book.remove(book.active)
     for name, rows in sheets.items():
         sheet = book.create_sheet(name)
         for row in rows:
             sheet.append(row)
+    edit(sheet)
     book.save(path)
     return path
 

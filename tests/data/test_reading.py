@@ -8,7 +8,6 @@ import re
 import time
 import zipfile
 
-import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,6 +15,7 @@ import pytest
 import xlsxwriter
 import xlwt
 from conftest import write_lines, write_rows
+from test_files import workbook
 
 from das_jax import config as configs
 from das_jax.data import loading, tables, writers
@@ -57,18 +57,6 @@ def unquoted(path, rows, separator=","):
 
 def changed(rows, **by_index):
     return [(by_index.get(f"t{n}", text), label) for n, (text, label) in enumerate(rows)]
-
-
-def workbook(path, edit=lambda sheet: None, **sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    edit(sheet)
-    book.save(path)
-    return path
 
 
 def rezipped(path, edit):
@@ -330,7 +318,8 @@ def test_every_sheet_with_the_columns_is_read_and_the_others_are_named(tmp_path)
     sheets = {
         "May": HEADED[:11],
         "June": [("Label", "TEXT"), *(row[::-1] for row in ROWS[10:20])],
-        "July": [("text", "label", "note"), *((*row, "seen") for row in ROWS[20:])],
+        "July": [("text", "label", "note"), *((*row, "seen") for row in ROWS[20:25])],
+        "August": ROWS[25:],
         "Counts": [("label", "rows"), ("tool", 10)],
         "Old": HEADED,
     }

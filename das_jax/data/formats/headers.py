@@ -103,11 +103,11 @@ def _below_titles(top: list[Line], first: int, named: int, names: int) -> bool:
         marked = all(str(cells[0]).startswith(("#", "sep=")) for cells in rows[:named])
         return marked or top[named][0] > top[named - 1][0] + 1
     suspects = rows[first : named + (names == 1)]
-    recurs = any(_recurs(cells, rows[named + 1 :]) for cells in suspects)
-    return not recurs and (names > 1 or named == first + 1)
+    are_data = any(recurs(cells, rows[named + 1 :]) for cells in suspects)
+    return not are_data and (names > 1 or named == first + 1)
 
 
-def _recurs(cells: Sequence[Any], below: Sequence[Sequence[Any]]) -> bool:
+def recurs(cells: Sequence[Any], below: Sequence[Sequence[Any]]) -> bool:
     """Whether a cell stands again further down its column, the column of texts aside."""
     others = [row for row in below if row != cells]
     columns = [column(others, at) for at in range(len(cells))]
@@ -123,7 +123,7 @@ def _is_header(cells: Sequence[Any], below: list[Sequence[Any]], hints: Hints) -
     by_pandas = len(texts) > 1 and texts == [str(at) for at in range(len(texts))]
     if by_pandas or known_names(alone, hints) or known_names(texts, hints, loosely=True) > 1:
         return True
-    if _recurs(cells, below):
+    if recurs(cells, below):
         return False
     if known_names(texts, hints, loosely=True):
         return True

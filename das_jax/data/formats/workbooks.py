@@ -75,9 +75,8 @@ def _damage_reported(file: File) -> Iterator[None]:
         yield
     except BaseException as error:
         panic = type(error).__name__ == "PanicException"  # Rust's, which cannot be imported.
-        if isinstance(error, UserError) or not (
-            panic or isinstance(error, damage + archives.DAMAGE)
-        ):
+        damaged = panic or isinstance(error, damage + archives.DAMAGE)
+        if isinstance(error, UserError) or not damaged:
             raise
         raise UserError(
             f"{file} is damaged, too large or has a password ({str(error)[:100]}). Open it in "
@@ -144,7 +143,11 @@ def _rows(sheets: list[_Sheet], hints: Hints, account: Account) -> Iterator[Row]
             header = header_of(sheet)
             names = grids.names_of(header, sheet.top)
         except UserError:  # A sheet of notes need not have a clear header.
-            names = []
+            header, names = headers.Header(), []
+        goes_on = headers.recurs(sheet.top[0][1], [cells for _, cells in main.top])
+        if goes_on and not header.number and len(names) == len(spellings):
+            names = list(spellings.values())  # The table goes on here, with no header of its own.
+            header = headers.Header(0, names)
         if not _same_table(list(map(plain, names)), list(spellings), hints):
             account.remarks.append(
                 f"Sheet {sheet.title!r} ({sheet.height:,} rows) has other columns, and is not "
@@ -158,11 +161,9 @@ def _rows(sheets: list[_Sheet], hints: Hints, account: Account) -> Iterator[Row]
         where = f"{account.name}, sheet {sheet.title}, row"
         for row in grids.rows(where, sheet.lines(), header, sheet.top, account):
             _rejoin(row.cells, parts)
-            yield (
-                row._replace(cells={own.get(k, k): v for k, v in row.cells.items()})
-                if renamed
-                else row
-            )
+            if renamed:
+                row = row._replace(cells={own.get(k, k): v for k, v in row.cells.items()})
+            yield row
 
 
 def _same_table(names: list[str], main: list[str], hints: Hints) -> bool:
