@@ -9,6 +9,7 @@ LABEL_NAMES = ("label", "标签")
 USUAL_TEXT_NAMES = {
     *("body", "comment", "complaint", "content", "description", "document", "message", "query"),
     *("question", "review", "sentence", "sms", "statement", "title", "tweet", "utterance"),
+    *("comments", "messages", "questions", "reviews", "sentences", "texts", "tweets"),
     *("内容", "问题", "评论", "句子", "正文", "描述", "标题"),
 }
 USUAL_LABEL_NAMES = {

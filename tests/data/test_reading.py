@@ -179,6 +179,14 @@ def test_a_header_that_reads_like_data_is_no_row(tmp_path, header):
     assert read(unquoted(tmp_path / "a.csv", [header, *ROWS]))[0] == ROWS
 
 
+def test_a_column_may_be_named_for_one_of_its_labels(tmp_path):
+    rows = [(text, label, str(n % 2 == 0), "ab"[n % 2]) for n, (text, label) in enumerate(ROWS)]
+    wide = unquoted(tmp_path / "a.csv", [("wording", "fruit", "urgent", "desk"), *rows])
+    assert read(wide, text_columns="wording", label_column="fruit")[0] == ROWS
+    with pytest.raises(UserError, match="--header=1 or --header=none"):
+        read(unquoted(tmp_path / "b.csv", [("comment", "fruit"), *ROWS]))
+
+
 def test_a_row_that_reads_like_the_header_hides_no_row_above_it(tmp_path):
     rows = [*ROWS[:3], ("text", "label"), *ROWS[3:]]
     assert read(unquoted(tmp_path / "a.csv", [("question", "kind"), *rows]))[0] == rows

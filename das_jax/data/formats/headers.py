@@ -5,7 +5,15 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from das_jax.data.rows import LABEL_NAMES, TEXT_NAMES, USUAL_NAMES, Hints, is_blank, plain
+from das_jax.data.rows import (
+    LABEL_NAMES,
+    TEXT_NAMES,
+    USUAL_NAMES,
+    USUAL_TEXT_NAMES,
+    Hints,
+    is_blank,
+    plain,
+)
 from das_jax.support.errors import UserError, listing
 
 Line = tuple[int, Sequence[Any]]  # A row's number as a spreadsheet shows it, and its cells.
@@ -108,11 +116,14 @@ def _below_titles(top: list[Line], first: int, named: int, names: int) -> bool:
 
 
 def recurs(cells: Sequence[Any], below: Sequence[Sequence[Any]]) -> bool:
-    """Whether a cell stands again further down its column, the column of texts aside."""
+    """Whether a row's labels stand again further down their columns, as a header's seldom do."""
     others = [row for row in below if row != cells]
     columns = [column(others, at) for at in range(len(cells))]
     text = max(range(len(cells)), key=lambda at: sum(map(len, set(columns[at]))))
-    return any(str(cells[at]).strip() in values for at, values in enumerate(columns) if at != text)
+    pairs = [(str(cells[at]).strip(), values) for at, values in enumerate(columns) if at != text]
+    # A column may be named for one of its values, such as "spam", so the columns vote.
+    strangers = sum(cell not in values and are_labels(values) for cell, values in pairs if cell)
+    return sum(cell in values for cell, values in pairs) >= max(strangers, 1)
 
 
 def _is_header(cells: Sequence[Any], below: list[Sequence[Any]], hints: Hints) -> bool | None:
@@ -124,7 +135,8 @@ def _is_header(cells: Sequence[Any], below: list[Sequence[Any]], hints: Hints) -
     if by_pandas or known_names(alone, hints) or known_names(texts, hints, loosely=True) > 1:
         return True
     if recurs(cells, below):
-        return False
+        lone = (plain(text) for text, values in columns if not are_labels(values))
+        return False if USUAL_TEXT_NAMES.isdisjoint(lone) else None
     if known_names(texts, hints, loosely=True):
         return True
     codes = [shape(text) in shapes for text, values in columns if (shapes := code_shapes(values))]
