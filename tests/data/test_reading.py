@@ -187,6 +187,11 @@ def test_a_column_may_be_named_for_one_of_its_labels(tmp_path):
         read(unquoted(tmp_path / "b.csv", [("comment", "fruit"), *ROWS]))
 
 
+@pytest.mark.parametrize("empty", [(), ("", "")])
+def test_a_table_may_start_far_down(tmp_path, empty):
+    assert read(unquoted(tmp_path / "a.csv", [empty] * 1500 + HEADED))[0] == ROWS
+
+
 def test_a_row_that_reads_like_the_header_hides_no_row_above_it(tmp_path):
     rows = [*ROWS[:3], ("text", "label"), *ROWS[3:]]
     assert read(unquoted(tmp_path / "a.csv", [("question", "kind"), *rows]))[0] == rows

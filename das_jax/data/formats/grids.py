@@ -22,7 +22,7 @@ def names_of(header: Header, top: list[Line]) -> list[str]:
     """Names the columns. One with no name, right of all others, counts if most rows fill it."""
     widths = sorted(headers.width(cells) for number, cells in top if number > header.number)
     filled = widths[len(widths) // 2] if widths else 0
-    size = max(headers.width(header.cells), min(filled, len(header.cells) or filled))
+    size = max(headers.width(header.cells), min(filled, len(header.cells) or filled), 1)
     names: dict[str, None] = {}
     for number, cell in enumerate([*header.cells, *[None] * size][:size], 1):
         name = unnamed(number) if is_blank(cell) else str(cell).strip()

@@ -12,6 +12,7 @@ from das_jax.support.archives import File
 from das_jax.support.errors import UserError
 
 _HEAD_LINES, _HEAD_CHARACTERS = 1000, 4 << 20
+_BLANK = ' \t\r\n,;|"'  # A row of these alone is empty.
 
 
 @contextlib.contextmanager
@@ -28,11 +29,11 @@ def opened(file: File, hints: Hints, account: Account) -> Iterator[TextIO]:
 
 def with_head(stream: TextIO, file: File) -> tuple[list[str], Iterator[str]]:
     """Gives the first lines, and all lines."""
-    lines, head, size = _lines(stream, file), [], 0
+    lines, head, size, filled = _lines(stream, file), [], 0, 0
     for line in lines:
         head.append(line)
-        size += len(line)
-        if len(head) >= _HEAD_LINES or size >= _HEAD_CHARACTERS:
+        size, filled = size + len(line), filled + bool(line.strip(_BLANK))
+        if filled >= _HEAD_LINES or size >= _HEAD_CHARACTERS:
             break
     return head, itertools.chain(head, lines)
 
