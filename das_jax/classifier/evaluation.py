@@ -98,7 +98,7 @@ def _intervals(
         # better than its folds, most of all on labels that a fold left with next to none.
         present, rows = np.unique(gold, return_counts=True)
         left = np.sqrt(np.minimum(trained_on, 1 - 1 / rows))
-        weights = {"accuracy": rows, "tail_f1": np.isin(present, tail)}
+        weights: Record = {"accuracy": rows, "tail_f1": np.isin(present, tail)}
         for name in found.keys() - {"calibration_error"}:
             low, high = found[name]
             found[name] = low, 1 - (1 - high) * np.average(left, weights=weights.get(name))

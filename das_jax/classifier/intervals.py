@@ -80,9 +80,10 @@ def deviations(
     rows, rare = np.bincount(gold)[present], np.isin(present, tail)
 
     def deviation(by_label: np.ndarray, rows: np.ndarray) -> float:
-        # Reweighting cannot move a label whose few rows are all right, or all wrong.
+        # Reweighting cannot move a label whose few rows are all right, or all wrong. It gets the
+        # mean squared error under a uniform prior.
         settled = by_label.std(axis=0) < 1e-9
-        unseen = (settled * (rows + 1) / (rows + 2) ** 2 / (rows + 3)).sum() / len(rows) ** 2
+        unseen = (settled * 2 / (rows + 2) / (rows + 3)).sum() / len(rows) ** 2
         return float(np.sqrt(by_label.mean(axis=1).var() + unseen))
 
     found = {"macro_precision": hits / np.maximum(given, 1e-12), "macro_recall": hits / support}

@@ -98,7 +98,9 @@ class Prepared:
 
         Its arrays keep their shapes and it trains for as many steps, so nothing is compiled anew.
         """
-        kept = np.setdiff1d(np.arange(len(self.examples)), rows)
+        kept, gold = np.setdiff1d(np.arange(len(self.examples)), rows), self.gold
+        # A name would tell the fold of a label that only the held-out rows have.
+        kept = kept[np.isin(gold[kept], gold[kept[kept < sum(self.labels.counts)]])]
         examples, train, config = (
             self.examples[kept],
             self.train.take(kept),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from das_jax.classifier import evaluation
+from das_jax.classifier import evaluation, metrics
 from das_jax.classifier.evaluation import Judged
 from das_jax.classifier.fit import Fitted
 from das_jax.classifier.held_out import HeldOut
@@ -47,11 +47,11 @@ def score_run(
         found["valid"] = _scored(fitted.held_out, 1 - 1 / folds)
         found["valid"].scores["folds"] = folds
     elif corpus.valid and corpus.valid_is_from_train:
-        found["valid"] = _scored(fitted.held_out)
+        found["valid"] = _for_all_labels(_scored(fitted.held_out))
     elif corpus.valid:
         found["valid"] = score_given(split("valid"), corpus.is_unseen("valid"))
     if corpus.test and corpus.is_one_file:
-        found["test"] = _scored([split("test").take(corpus.test.once())])
+        found["test"] = _for_all_labels(_scored([split("test").take(corpus.test.once())]))
     elif corpus.test:
         found["test"] = score_given(split("test"), corpus.is_unseen("test"), found.get("valid"))
     elif corpus.is_one_file and corpus.folds is not None:
@@ -77,6 +77,16 @@ def score_given(part: HeldOut, unseen: np.ndarray, valid: Scored | None = None) 
     chosen = clean if clean and (unseen.mean() < 0.5 or _flattered(whole, clean)) else whole
     chosen.scores.update(both)
     return chosen
+
+
+def _for_all_labels(scored: Scored) -> Scored:
+    """A drawn split lacks some rare labels, so its macro scores' intervals allow those to be 0."""
+    labels, ends = scored.parts[0].model.labels, scored.scores["intervals"]
+    drawn = np.isin(np.arange(len(labels)), labels.numbers_of(scored.examples))
+    tail = list(map(labels.number, metrics.tail_labels(labels.counts_by_name)))
+    for name in ends.keys() & {"macro_precision", "macro_recall", "macro_f1", "tail_f1"}:
+        ends[name][0] *= float(np.mean(drawn[tail] if name == "tail_f1" else drawn))
+    return scored
 
 
 def _flattered(whole: Scored, clean: Scored) -> bool:

@@ -44,7 +44,8 @@ def crowded(model: Path, path: str, texts: list[str], seconds: float) -> list[fl
             with client.stream("POST", path, content=body, headers={"Content-Type": kind}) as reply:
                 assert sum(map(len, reply.raise_for_status().iter_bytes()))
 
-        server, end, peak, waits = psutil.Process(pid), time.monotonic() + seconds, 0, []
+        server, end, peak = psutil.Process(pid), time.monotonic() + seconds, 0
+        waits: list[float] = []
         sent = [pool.submit(large, number) for number in range(limits.LARGE_REQUESTS)]
         while not waits or (time.monotonic() < end and not all(x.done() for x in sent)):
             reply = client.post("/predict", json={"texts": [texts[0][:30]]}).raise_for_status()

@@ -125,6 +125,21 @@ def test_evaluate_leaves_out_the_rows_that_the_run_trained_on(tmp_path, capsys):
     assert scores["rows"] == 280 and "no record of this model's training rows" in said
 
 
+def test_a_fold_does_not_know_the_name_of_a_label_that_only_its_rows_have(tmp_path):
+    names = [text.split()[0] * 2 for text, _ in invented(40, seed=7, labels=1)]
+    names = [f"{name}{letter}" for name, letter in zip(names, "abcdefghijklmnopqrst", strict=False)]
+    lone = [(f"{name} {name}", name) for name in names]
+    reported = run(tmp_path, write_rows(tmp_path / "rows.csv", rows_of(invented(60) + lone)))[1]
+    assert sum(reported["per_label"][name]["recall"] for name in names) <= 2
+
+
+def test_macro_intervals_allow_for_the_labels_that_a_drawn_split_lacks(tmp_path):
+    lone = [(text, f"lone {n}") for n, (text, _) in enumerate(invented(4, seed=7))]
+    data = write_rows(tmp_path / "rows.csv", rows_of(invented(1000) + lone))
+    reported = run(tmp_path, data, **{"data.folds": 0})[1]
+    assert reported["macro_f1"] > 0.9 and 0.4 < reported["intervals"]["macro_f1"][0] <= 0.5
+
+
 @pytest.fixture(scope="module")
 def few(tmp_path_factory):
     root = tmp_path_factory.mktemp("few")
