@@ -106,10 +106,8 @@ def choose_threshold(
         rows = intervals.effective_rows(right[:end], groups[:end], correlation)
         return intervals.lower_bound(accuracy, rows, CONFIDENCE)
 
-    # Too few rows prove nothing, so start where the probabilities themselves expect the best bound.
-    chances = np.maximum(1 - _OVERCONFIDENCE * (1 - confidence), 0)
-    expected = [intervals.lower_bound(chances[:end].mean(), end, CONFIDENCE) for end in tested]
-    for end in tested[_start(expected, target) :]:
+    best_case = {n: intervals.effective_rows(np.ones(n), groups[:n], correlation) for n in tested}
+    for end in _from_best_start(best_case, confidence, target):
         if bound(right[:end].mean(), end) < target:
             break
         passed = end
@@ -124,14 +122,27 @@ def choose_threshold(
     )
 
 
-def _start(expected: list[float], target: float) -> int:
-    """The test with the most power: the expected bound's lead, in its own standard errors."""
-    leads = (np.array(expected) - target) * np.sqrt(np.arange(1, len(expected) + 1))
-    return int(leads.argmax() if leads.max() > 0 else np.argmax(expected)) if expected else 0
+def _from_best_start(best_case: dict[int, float], sure: np.ndarray, target: float) -> list[int]:
+    """Lists the tests that could pass, from the one with the most power.
+
+    `best_case` has, for the end of each test, the independent rows that it is worth at most. Too
+    few rows prove nothing, and too many bring errors. So the start is where the bound that the
+    probabilities expect has the largest lead, in its own standard errors.
+    """
+    rows = {end: own for end, own in best_case.items() if own >= _rows_needed(target)}
+    chances = np.maximum(1 - _OVERCONFIDENCE * (1 - sure), 0)
+    expected = [intervals.lower_bound(chances[:end].mean(), rows[end], CONFIDENCE) for end in rows]
+    leads = (np.array(expected) - target) * np.sqrt([*rows.values()])
+    return [*rows][int(np.argmax(leads if leads.max() > 0 else expected)) :] if rows else []
+
+
+def _rows_needed(target: float) -> float:
+    """The fewest independent rows that can show `target`, if none is wrong."""
+    return math.log(1 - CONFIDENCE) / math.log(target)
 
 
 def _why_none(rows: int, target: float) -> str:
-    needed = math.ceil(math.log(1 - CONFIDENCE) / math.log(target))
+    needed = math.ceil(_rows_needed(target))
     why = f"even the model's surest held-out answers are not shown to be {percent(target)} right"
     if rows < needed:
         why = (

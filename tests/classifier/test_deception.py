@@ -202,8 +202,10 @@ def test_a_model_hides_the_words_that_it_goes_on_using(data, tmp_path):
     flags = [f"--model={path}", f"--data={data / 'test.txt'}"]
     main.main(["evaluate", *flags, f"--out={tmp_path / 'm.json'}"])
     again = json.loads((tmp_path / "m.json").read_bytes())
-    # The run also knows which rows are near copies of training rows, which moves the intervals.
-    assert {name for name in again if again[name] != scores.get(name)} <= {"dropped", "intervals"}
+    # The run also sets apart near copies of validation rows.
+    differing = {name for name in again if again[name] != scores.get(name)}
+    assert differing <= {"dropped", "intervals", "seen_rows", "unseen_rows"}
+    assert 0 < again["seen_rows"] <= scores["seen_rows"]
     main.main(["explain", *flags, f"--out={tmp_path / 'e.jsonl'}"])
     shown = [
         token["attention"]

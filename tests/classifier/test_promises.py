@@ -175,7 +175,7 @@ def test_a_batch_that_is_unlike_the_training_data_is_named():
 
 
 def test_predict_and_evaluate_say_when_the_promise_lapses(trained, tmp_path, capsys):
-    data = write_rows(tmp_path / "new.csv", rows_of(invented(50)))
+    data = write_rows(tmp_path / "new.csv", rows_of((x, "theft 盗窃") for x, _ in invented(50)))
     for command, out in ("predict", "out.csv"), ("evaluate", "out.json"):
         main.main([command, f"--model={trained}", f"--data={data}", f"--out={tmp_path / out}"])
         assert "The promise of 95% does not hold" in "".join(capsys.readouterr())

@@ -15,8 +15,9 @@ from das_jax.cli.flags import FLAGS
 from das_jax.inference import folder
 from das_jax.support.errors import UserError
 
+THEFT = "On day 3 of month 5, near a school, he stole a parked bicycle. Police arrived that night."
 ROWS = [
-    {"id": "007", "Text": "he stole a parked bicycle", "prediction": "NA"},
+    {"id": "007", "Text": THEFT, "prediction": "NA"},
     {"id": "1.10", "Text": "", "prediction": ""},
     {"id": "NA", "Text": "=1+1 醉酒驾驶轿车", "prediction": "x"},
 ]
