@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import resource
 import subprocess
 import sys
 import time
@@ -35,9 +36,11 @@ def timed(command: Sequence[object], **environment: object) -> dict[str, Any]:
     if status:
         raise RuntimeError(f"{command} failed:\n" + "".join(line for _, line in lines))
     scores = ((at, re.search(r"valid macro_f1 ([\d.]+)", line)) for at, line in lines)
+    # A child's own count starts at its parent's peak, so below that only the samples tell.
+    counted = usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
         "seconds": seconds,
-        "megabytes": max(usage.ru_maxrss / 1024, peak.result() / 2**20),
+        "megabytes": max(counted * usage.ru_maxrss / 1024, peak.result() / 2**20),
         "curve": [(at, float(found[1])) for at, found in scores if found],
         "unconverged": any(line.strip() == "unconverged" for _, line in lines),
         "last_line": lines[-1][1] if lines else "",

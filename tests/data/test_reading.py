@@ -386,6 +386,16 @@ def test_cells_of_a_workbook_come_back_as_they_are_shown():
     assert [row.cells for row in tables.open_table("a.xlsx", Hints())] == expected
 
 
+def test_a_stray_cell_far_to_the_right_is_reported_and_widens_no_other_row(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate(HEADED):
+            sheet.write_row(number, 0, row)
+        sheet.write(5, 16_000, "x")
+    rows, said = read(tmp_path / "a.xlsx")
+    assert rows == ROWS and "which are not read: 1 (sheet Sheet1, row 6)" in said
+
+
 def test_a_text_that_was_written_in_parts_is_rejoined(tmp_path):
     records = [{"text": x, "n": 1} for x in ("short", "盗 " * 30_000, "😀" * 20_000)]
     writers.write_records(tmp_path / "a.xlsx", lambda: writers.header_of(records), records)

@@ -16,6 +16,7 @@ from das_jax.support.archives import File
 from das_jax.support.errors import UserError, listing
 
 _PART = re.compile(r"(.+) \(part \d+\)", re.DOTALL)
+_USUAL_COLUMNS = 256
 
 
 class _Sheet(NamedTuple):
@@ -96,7 +97,7 @@ def _lines(
         held: dict[int, tuple[Any, int]] = {}
         changes = corrections()
         change = next(changes, None)
-        for row, values in enumerate(sheet.iter_rows(preserve_errors=True)):
+        for row, values in enumerate(map(_shortened, sheet.iter_rows(preserve_errors=True))):
             cells = [
                 value if value.__class__ is str and value else _typed(value) for value in values
             ]
@@ -114,6 +115,12 @@ def _lines(
             yield row + 1, cells
 
     return lines
+
+
+def _shortened(values: list[Any]) -> list[Any]:
+    """One stray cell far to the right pads every row out to its column."""
+    rest = values[_USUAL_COLUMNS:]
+    return values[:_USUAL_COLUMNS] if rest and rest.count("") == len(rest) else values
 
 
 def _typed(value: Any) -> Any:
