@@ -94,10 +94,11 @@ def _intervals(
     found = {name: (scores[name] - 2 * x, scores[name] + 2 * x) for name, x in errors.items()}
     found["accuracy"] = intervals.of_share(right, groups)
     if trained_on < 1:
-        # Errors fall about as the root of a label's training rows, so the final model may be
+        # Errors fall about as the root of a label's training groups, so the final model may be
         # better than its folds, most of all on labels that a fold left with next to none.
         present, rows = np.unique(gold, return_counts=True)
-        left = np.sqrt(np.minimum(trained_on, 1 - 1 / rows))
+        pairs = np.unique(np.stack([gold, np.unique(groups, return_inverse=True)[1]]), axis=1)
+        left = np.sqrt(np.minimum(trained_on, 1 - 1 / np.bincount(pairs[0])[present]))
         weights: Record = {"accuracy": rows, "tail_f1": np.isin(present, tail)}
         for name in found.keys() - {"calibration_error"}:
             low, high = found[name]

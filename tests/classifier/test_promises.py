@@ -133,6 +133,14 @@ def test_a_fold_does_not_know_the_name_of_a_label_that_only_its_rows_have(tmp_pa
     assert sum(reported["per_label"][name]["recall"] for name in names) <= 2
 
 
+def test_a_cross_fitted_interval_allows_for_labels_that_have_one_group(tmp_path):
+    lone = [(text, f"lone {n // 4}") for n, (text, _) in enumerate(invented(16, seed=7))]
+    pairs = lone + sorted(invented(240), key=lambda pair: pair[1])
+    rows = [row | {"case_id": n // 4} for n, row in enumerate(rows_of(pairs))]
+    reported = run(tmp_path, write_rows(tmp_path / "rows.csv", rows))[1]
+    assert reported["macro_f1"] <= 0.5 and reported["intervals"]["macro_f1"][1] > 0.7
+
+
 def test_macro_intervals_allow_for_the_labels_that_a_drawn_split_lacks(tmp_path):
     lone = [(text, f"lone {n}") for n, (text, _) in enumerate(invented(4, seed=7))]
     data = write_rows(tmp_path / "rows.csv", rows_of(invented(1000) + lone))
