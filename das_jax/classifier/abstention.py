@@ -29,6 +29,12 @@ class Abstention:
     lines: tuple[float, ...] = ()  # The least `signs` of a familiar text.
     short: float = 1.0  # The length in tokens that `SHORT_SHARE` of the held-out texts are below.
     counts: tuple[int, ...] = ()  # The held-out rows, by reason.
+    withdrawn: bool = False  # The threshold stands, but the test split refuted its promise.
+
+    @property
+    def promises(self) -> bool:
+        """Whether `note` is a promise."""
+        return self.threshold is not None and not self.withdrawn
 
     def reasons(self, confidence: np.ndarray, signs: np.ndarray | None) -> np.ndarray:
         """Numbers each text's reason to abstain, given its probability and its `signs`."""
@@ -40,7 +46,7 @@ class Abstention:
 
     def drift(self, counts: np.ndarray) -> str:
         """Says if a batch, with these `counts` by reason, is unlike the held-out rows."""
-        if not self.counts or self.threshold is None:
+        if not (self.counts and self.promises):
             return ""
         ours, theirs = np.array(self.counts[:EMPTY]), counts[:EMPTY]
         for what, reasons, gap in (
@@ -58,6 +64,26 @@ class Abstention:
                     "not hold for them. Label a sample, and check it with `das-jax evaluate`."
                 )
         return ""
+
+    def refutation(self, accuracy: float | None, at_most: float) -> str:
+        """Says if labelled rows break the promise. `at_most` tops their answers' interval."""
+        if not self.promises or at_most >= self.target:
+            return ""
+        return (
+            f"The promise of {percent(self.target)} does not hold for these texts: {accuracy:.1%} "
+            "of the answers are right. Train again with texts like them as the `valid` split."
+        )
+
+    def after_test(self, accuracy: float | None, at_most: float) -> "Abstention":
+        """Withdraws a promise that the test split refutes."""
+        if not self.refutation(accuracy, at_most):
+            return self
+        note = (
+            f"This model makes no promise. It answers from a probability of {self.threshold:.3f}, "
+            f"which gave {percent(self.target)} right answers in validation, but {accuracy:.1%} on "
+            "the test split. Train again with texts like the test's as the `valid` split."
+        )
+        return dataclasses.replace(self, note=note, withdrawn=True)
 
 
 def percent(share: float) -> str:

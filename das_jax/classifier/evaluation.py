@@ -69,8 +69,9 @@ def evaluate(
     scores |= metrics.abstention_scores(judged.reason > 0, correct)
     counts = np.bincount(judged.reason, minlength=len(abstention.REASONS))
     scores["abstained"] = dict(zip(abstention.REASONS[1:], counts[1:].tolist(), strict=True))
-    scores["drift"] = model.abstention.drift(counts) or None
     scores["intervals"] = _intervals(model, examples, judged, scores, trained_on)
+    refuted = model.abstention.refutation(*answered_accuracy(scores))
+    scores["drift"] = refuted or model.abstention.drift(counts) or None
     scores["cut_texts"] = int(np.count_nonzero(judged.cut))
     if heads := judged.mass.shape[1]:
         scores["attention_mass"] = float(judged.mass.mean())
@@ -78,6 +79,11 @@ def evaluate(
         if heads > 1:
             scores["attention_mass_max"] = float(judged.mass.max(axis=1).mean())
     return scores | {"per_label": per_label}
+
+
+def answered_accuracy(scores: Record) -> tuple[float | None, float]:
+    """Gives the accuracy of the answered rows, and the top of its interval."""
+    return scores["answered_accuracy"], scores["intervals"].get("answered_accuracy", (0, 1))[1]
 
 
 def _intervals(

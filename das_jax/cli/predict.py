@@ -125,7 +125,7 @@ def _say_written(model: Model, out: Path, by_reason: collections.Counter[str]) -
     print(
         f"Wrote {counts.sum():,} rows to {out}; {counts[0] / counts.sum():.1%} are answered{rest}."
     )
-    if model.abstention.threshold is None:
+    if not model.abstention.promises:
         print(model.abstention.note)
     elif drift := model.abstention.drift(counts):
         print(drift)

@@ -1,5 +1,6 @@
 """`das-jax train`: from a config to a finished run folder."""
 
+import dataclasses
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -79,9 +80,14 @@ def _lead(
 
     fitted = fit(corpus, prepared, path, hosts)
     model, audited = with_best_highlight(fitted.model, fitted.held_out)
-    fitted = fitted._replace(model=model)
-    scored = score_run(corpus, fitted, {"valid": prepared.valid, "test": test})
+    scored = score_run(
+        corpus, fitted._replace(model=model), {"valid": prepared.valid, "test": test}
+    )
     scores = {split: each.scores for split, each in scored.items()}
+    if "test" in scores:
+        tested = model.abstention.after_test(*evaluation.answered_accuracy(scores["test"]))
+        model = dataclasses.replace(model, abstention=tested)
+    fitted = fitted._replace(model=model)
     if with_all_words := _with_all_words(corpus, prepared, path, store, hosts):
         say("Training once more with the removed words, to measure what removing them costs.")
         for split, found in score_run(corpus, fit(corpus, *with_all_words, hosts)).items():

@@ -182,6 +182,28 @@ def test_a_batch_that_is_unlike_the_training_data_is_named():
     assert sum(bool(limits.drift(counts)) for counts in usual) <= 3
 
 
+def test_a_promise_that_the_test_split_refutes_is_withdrawn(tmp_path, capsys):
+    # The same kind of text under another labelling, which no sign of familiarity can show.
+    splits = {"train": invented(600), "valid": invented(400, seed=5)}
+    for name, pairs in (splits | {"test": invented(400, seed=6, noise=0.4)}).items():
+        write_rows(tmp_path / f"{name}.csv", rows_of(pairs))
+    model, reported, said = run(tmp_path, tmp_path)
+    assert reported["coverage"] > 0.5 and reported["answered_accuracy"] < 0.85
+    assert "does not hold for these texts" in reported["drift"]
+    page = (tmp_path / "run/report.html").read_text(encoding="utf-8")
+    flags = f"--model={tmp_path / 'run'}", f"--data={tmp_path / 'valid.csv'}"
+    main.main(["predict", *flags, f"--out={tmp_path / 'run.jsonl'}"])
+    for shown in said, model.abstention.note, page, capsys.readouterr().out:
+        assert "makes no promise" in shown and "90% confidence" not in shown
+
+
+def test_only_a_whole_interval_below_the_target_refutes_the_promise():
+    limits = Abstention(0.7, 0.95, "A promise.")
+    assert limits.after_test(0.93, 0.96) == limits.after_test(None, 1) == limits
+    withdrawn = limits.after_test(0.90, 0.94)
+    assert (withdrawn.threshold, withdrawn.promises) == (0.7, False)
+
+
 def test_predict_and_evaluate_say_when_the_promise_lapses(trained, tmp_path, capsys):
     data = write_rows(tmp_path / "new.csv", rows_of((x, "theft 盗窃") for x, _ in invented(50)))
     for command, out in ("predict", "out.csv"), ("evaluate", "out.json"):
