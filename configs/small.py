@@ -2,8 +2,7 @@
 
     python -m das_jax.main --config=configs/small.py --config.data.path=FOLDER
 
-On the legal pool of docs/results.md, expect 100 seconds, validation accuracy 0.77 and macro-F1
-0.58. It is for comparing the paper's methods: the default model scores far higher.
+It is for comparing the paper's methods: the default model scores far higher, and sooner.
 """
 
 from ml_collections import ConfigDict
@@ -18,6 +17,6 @@ def get_config() -> ConfigDict:
             "data.source": "cail2018",
             "text": {"max_tokens": 128, "subwords": False},
             "model": {"encoder": "bilstm", "width": 64, "hidden": 64},
-            "optim": {"epochs": 8, "patience": 8},
+            "optim": {"epochs": 16, "patience": 16, "learning_rate": 0.003, "token_dropout": 0},
         }
     )

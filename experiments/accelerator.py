@@ -63,6 +63,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--out", type=Path, default=Path("runs/accelerator"))
     parser.add_argument("--no_benchmark", action="store_true", help="It needs PyTorch.")
+    parser.add_argument("--no_checks", action="store_true")
     sweep.add_overrides(parser)
     flags = parser.parse_args(arguments)
     corpus, folder = splits.load(flags.data.parent, flags.data.name), flags.out / "scratch"
@@ -70,10 +71,12 @@ def main(arguments: list[str] | None = None) -> None:
     device = speed.probe(folder / "device_kind", "device_kind")  # This process must not hold it.
     fields = {"data.path": flags.data, "optim.epochs": 2, **dict(flags.overrides)}
     given = [f"--config.{name}={value}" for name, value in fields.items()]
-    found = checks(given, splits.write(folder / "test.jsonl", corpus.test), folder)
-    rows = [[name, f"{gap:.2g}", most, gap <= most] for name, gap, most in found]
-    title = f"{device} against the CPU"
-    Table(title, ["Check", "Gap", "At most", "Passed"], rows).write(flags.out / "checks")
+    found = []
+    if not flags.no_checks:
+        found = checks(given, splits.write(folder / "test.jsonl", corpus.test), folder)
+        rows = [[name, f"{gap:.2g}", most, gap <= most] for name, gap, most in found]
+        title = f"{device} against the CPU"
+        Table(title, ["Check", "Gap", "At most", "Passed"], rows).write(flags.out / "checks")
     if not flags.no_benchmark:
         rates = speed.paper_shape(splits.write(folder / "train.jsonl", corpus.train), folder)
         ours, theirs = (max(r for w, r in rates.items() if who in w) for who in speed.TRAINERS)

@@ -15,6 +15,8 @@ from das_jax.support import limits
 from experiments import jobs
 from experiments.peers import Rows
 
+_WHOLE_EPOCH_SECONDS = 10
+
 
 def _seconds(call: Callable[[list[str]], Any], texts: list[str], size: int) -> float:
     """For `size` texts at once. One text takes the median of many, after a pass to warm up."""
@@ -70,12 +72,15 @@ def served(model: str, source: str, *sizes: str) -> dict[str, list[float]]:
 def _texts_per_second(
     texts: int, batches: Iterable[Any], length: Callable[[Any], int], step: Callable[[Any], Any]
 ) -> float:
-    """Extrapolates an epoch from every twelfth of its batches by length, each run twice."""
+    """Times an epoch. A slow one is extrapolated from every twelfth batch by length, run twice."""
     ordered = sorted(batches, key=length)
     seconds = [
         min(timeit.repeat(functools.partial(step, b), number=1, repeat=2)) for b in ordered[6::12]
     ]
-    return texts / (statistics.mean(seconds) * len(ordered))
+    if (epoch := statistics.mean(seconds) * len(ordered)) < _WHOLE_EPOCH_SECONDS:
+        epochs = timeit.repeat(lambda: list(map(step, ordered)), number=1, repeat=4)
+        epoch = statistics.median(epochs[1:])  # The first compiles.
+    return texts / epoch
 
 
 def stepper(prepared: Any) -> tuple[Any, Callable[[Iterable[Any]], None]]:

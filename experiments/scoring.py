@@ -5,6 +5,7 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
+import scipy.sparse
 
 from das_jax.classifier import metrics
 from das_jax.data.examples import Example
@@ -43,7 +44,7 @@ class Judge:
         """
         rng, means = np.random.default_rng(1), []
         for runs in ours, theirs:
-            drawn = np.array([[draw[name] for draw in self._resampled(tuple(r))] for r in runs])
+            drawn = np.array([self._resampled(tuple(run))[name] for run in runs])
             chosen = np.take_along_axis(drawn, rng.integers(len(runs), size=drawn.shape), axis=0)
             means.append(np.append(self.scores(runs, name).mean(), chosen.mean(axis=0)))
         return means[0] - means[1]
@@ -55,10 +56,32 @@ class Judge:
         found = metrics.classification_scores(gold.tolist(), predicted, self.counts)
         return {name: np.nan if found[name] is None else 100 * found[name] for name in NAMES}
 
-    def _on_drawn_rows(self, run: tuple[str, ...]) -> list[dict[str, float]]:
-        rng, predicted, size = np.random.default_rng(0), np.array(run, object), len(run)
+    @functools.cached_property
+    def _times_drawn(self) -> np.ndarray:
+        """[rows, draws]"""
+        rng, size = np.random.default_rng(0), len(self.gold)
         draws = (rng.integers(size, size=size) for _ in range(self._draws))
-        return [self._score(self.gold[rows], predicted[rows].tolist()) for rows in draws]
+        return np.stack([np.bincount(rows, minlength=size) for rows in draws], 1, dtype=np.float32)
+
+    def _on_drawn_rows(self, run: tuple[str, ...]) -> dict[str, np.ndarray]:
+        """The scores of `MAIN` in every draw, from each label's counts."""
+        labels, numbers = np.unique([*self.gold, *run], return_inverse=True)
+        (gold, predicted), rows = numbers.reshape(2, -1), np.arange(len(run))
+
+        def counts(label: np.ndarray, counted: np.ndarray) -> np.ndarray:
+            entries = counted.astype(np.float32), (label, rows)
+            return scipy.sparse.csr_array(entries, (len(labels), len(run))) @ self._times_drawn
+
+        hits = counts(gold, gold == predicted).astype(float)
+        support, chosen = (counts(label, rows >= 0) for label in (gold, predicted))
+        f1 = 200 * hits / np.maximum(support + chosen, 1)
+        tail = np.isin(labels, metrics.tail_labels(self.counts))[:, None] & (support > 0)
+        with np.errstate(invalid="ignore"):  # A draw may have no row of a rare label.
+            return {
+                "accuracy": 100 * hits.sum(0) / len(run),
+                "macro_f1": f1.sum(0) / (support > 0).sum(0),
+                "tail_f1": (f1 * tail).sum(0) / tail.sum(0),
+            }
 
 
 def interval(gaps: np.ndarray) -> Interval:

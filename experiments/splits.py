@@ -20,12 +20,13 @@ from das_jax.support.errors import UserError
 FOLDS = 5
 
 
-def load(root: Path, name: str) -> Corpus:
+def load(root: Path, name: str, with_rationales: bool = False) -> Corpus:
     """The folder `name` under `root`; failing that, the published data set of that name."""
     fields: dict[str, object] = {"data.source": name} if name in published.SOURCES else {}
     if (root / name).exists() or not fields:
         fields["data.path"] = root / name
-    corpus = load_corpus(configs.load(fields, {"data.folds": 0}))
+    fields |= {"data.folds": 0, "keywords.use_rationales": with_rationales}
+    corpus = load_corpus(configs.load(fields))
     if not corpus.valid or not corpus.test:
         raise UserError(
             f"{corpus.name} has no test or no validation rows. Add a test file or rows."

@@ -5,6 +5,8 @@ import ast
 import functools
 import hashlib
 import json
+import multiprocessing.connection
+import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,6 +18,7 @@ from das_jax.cli import process
 from das_jax.support import files
 from das_jax.support.errors import UserError
 
+RESULT = "result.json"
 _ROOT = Path(__file__).parent.parent
 # The code that can change a result. Pages, tables, plots and the command line cannot.
 _DECIDING = (
@@ -23,6 +26,7 @@ _DECIDING = (
     *(f"das_jax/{part}/**/*.py" for part in ("pretrained", "training", "classifier", "seq2seq")),
     *(f"experiments/{name}.py" for name in ("cells", "baselines", "splits", "probes", "peers/*")),
     *("das_jax/support/store.py", "experiments/deception/runs.py"),
+    *("experiments/runs.py", "experiments/stacked.py", "experiments/forms.py"),
 )
 
 
@@ -64,6 +68,7 @@ def parser(description: str | None, sets: Sequence[str]) -> argparse.ArgumentPar
     flags.add_argument("--out", type=Path, default=Path("runs/experiments"))
     flags.add_argument("--dry_run", action="store_true", help="List the runs, and stop.")
     flags.add_argument("--index", type=int, help="Run only this one of the list, and stop.")
+    flags.add_argument("--workers", type=int, default=1, help="Jobs at once, a process each.")
     flags.add_argument("--code_version", help="Also reuse the runs of this version of the code.")
     return flags
 
@@ -80,16 +85,33 @@ def run(jobs: Sequence[Job], flags: argparse.Namespace) -> list[Done]:
     distinct = list(dict(zip(folders, jobs, strict=True)).items())
     if flags.dry_run:
         for index, (folder, job) in enumerate(distinct):
-            print(f"{index}\t{'done' if _is_done(folder) else 'to run'}\t{job.name}\t{folder}")
+            print(f"{index}\t{'done' if is_done(folder) else 'to run'}\t{job.name}\t{folder}")
         raise SystemExit(0)
     if flags.index is not None:
         if not 0 <= flags.index < len(distinct):
             raise UserError(f"--index must be from 0 to {len(distinct) - 1}. See --dry_run.")
         distinct = [distinct[flags.index]]
+    if flags.workers > 1:
+        _side_by_side([x for x in distinct if not is_done(x[0])], flags.workers)
     results = {folder: remembered(folder, job.work, job.name) for folder, job in distinct}
     if flags.index is not None:
         raise SystemExit(0)
     return [Done(folder, results[folder]) for folder in folders]
+
+
+def _side_by_side(jobs: Sequence[tuple[Path, Job]], workers: int) -> None:
+    """Forks, so this process must not have used JAX. A job that fails is left to be tried again."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # They share a GPU's memory.
+    running: dict[Any, Any] = {}
+    for folder, job in jobs:
+        if len(running) == workers:
+            running.pop(multiprocessing.connection.wait(running)[0]).join()
+        given = folder, job.work, job.name
+        child = multiprocessing.get_context("fork").Process(target=remembered, args=given)
+        child.start()
+        running[child.sentinel] = child
+    for child in running.values():
+        child.join()
 
 
 def finished(job: Job, flags: argparse.Namespace) -> Done:
@@ -104,22 +126,26 @@ def folder_of(job: Job, flags: argparse.Namespace) -> Path:
         flags.out / "runs" / version / name
         for version in (flags.code_version or code_version(), code_version())
     )
-    return earlier if _is_done(earlier) else current
+    return earlier if is_done(earlier) else current
 
 
 def remembered(folder: Path, work: Callable[[Path], Any], name: str = "") -> Any:
     """The result of `work`, from an earlier call if there was one."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # Runs quote the data.
     with filelock.FileLock(folder / ".lock"):  # Another process may be at the same job.
-        if not _is_done(folder):
+        if not is_done(folder):
             process.tune()
             print(f"Running {name or folder}", flush=True)
-            files.write_json(folder / "result.json", work(folder))
-    return json.loads((folder / "result.json").read_bytes())
+            files.write_json(folder / RESULT, work(folder))
+    return result_in(folder)
 
 
-def _is_done(folder: Path) -> bool:
-    return (folder / "result.json").exists()
+def result_in(folder: Path) -> Any:
+    return json.loads((folder / RESULT).read_bytes())
+
+
+def is_done(folder: Path) -> bool:
+    return (folder / RESULT).exists()
 
 
 def _digest(value: Any) -> str:

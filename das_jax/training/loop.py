@@ -86,13 +86,8 @@ def _memory_explained() -> Iterator[None]:
 
 def finished(history: History, config: ConfigDict) -> bool:
     """Whether a run with this `optim` section stops after these epochs."""
-    return len(history) >= config.epochs or out_of_patience(history, config)
-
-
-def out_of_patience(history: History, config: ConfigDict) -> bool:
-    """Whether `patience` epochs have passed with no better one to keep."""
     waited = len(history) - best_epoch(history, config.keep) if history else 0
-    return 0 < config.patience <= waited
+    return len(history) >= config.epochs or 0 < config.patience <= waited
 
 
 def _run_epoch(step: Step, batches: Iterator[Batch], progress: Progress, journal: Journal) -> None:

@@ -22,7 +22,7 @@ def _chosen(study: Study, contrast: bool) -> dict[str, list[Example]]:
     kinds = {"Drawn at random": np.ones(len(test), bool)}
     if contrast:
         das, supervised = (
-            study.judge.gold == np.array(study.runs(m)[0], object) for m in (DAS, AS)
+            study.judge.gold == np.array(study.predictions(m)[0], object) for m in (DAS, AS)
         )
         for title, rows in ("DAS alone", das & ~supervised), ("AS alone", supervised & ~das):
             kinds[f"Of DAS and AS, {title} is right: {rows.sum()} test texts"] = rows
@@ -30,7 +30,7 @@ def _chosen(study: Study, contrast: bool) -> dict[str, list[Example]]:
 
 
 def page(title: str, methods: Sequence[str], study: Study, path: Path) -> None:
-    models = {method: next(iter(study.models(method))) for method in methods}
+    models = {method: study.model(method) for method in methods}
 
     def rows(example: Example) -> Iterator[tuple[str, str, highlights.Shaded]]:
         for method, model in models.items():

@@ -34,6 +34,7 @@ CLAIMS = (
     ),
     Claim("Control: DAS is above unsupervised label queries", DAS, settings.UNSUPERVISED),
     Claim("Control: DAS is above ATT with logit adjustment", DAS, settings.ADJUSTED),
+    Claim("An empty slot helps DAS as released", settings.SLOT, settings.RELEASED),
     Claim("Control: DAS as printed is above mean pooling", settings.PRINTED, "BiLSTM"),
 )
 METHODS = list(dict.fromkeys(name for claim in CLAIMS for name in (claim.higher, claim.lower)))
@@ -45,8 +46,8 @@ def verdict(gap: Interval) -> str:
 
 def table(study: Study) -> Table:
     rows = []
-    for claim in CLAIMS:
-        runs = study.runs(claim.higher), study.runs(claim.lower)
+    for claim in (x for x in CLAIMS if {x.higher, x.lower} <= set(study.done)):
+        runs = study.predictions(claim.higher), study.predictions(claim.lower)
         gaps = study.judge.gaps(*runs, "macro_f1")
         if claim.on_tail:
             gaps = study.judge.gaps(*runs, "tail_f1") - gaps

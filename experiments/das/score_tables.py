@@ -3,14 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from das_jax.audit.measures import average_precision
 from das_jax.data import checks
 from das_jax.support import parallel
-from das_jax.text.phrases import Passages
 from das_jax.text.tokens import Tokenizer
-from experiments import scoring, splits
+from experiments import runs, scoring
 from experiments.das import settings
 from experiments.das.study import Study
 from experiments.tables import Spread, Table
@@ -19,9 +15,9 @@ from experiments.tables import Spread, Table
 def scores(title: str, methods: Sequence[str], names: Sequence[str], study: Study) -> Table:
     """Ours by score, then the paper's in the same order."""
     rows = []
-    for method in methods:
-        runs = study.runs(method)
-        row: list[Any] = [method, len(runs), *(study.judge.spread(runs, name) for name in names)]
+    for method in study.trained(methods):
+        found = study.predictions(method)
+        row: list[Any] = [method, len(found), *(study.judge.spread(found, name) for name in names)]
         published = None
         if study.task is not None and method in settings.PUBLISHED:
             figures = dict(zip(scoring.NAMES, settings.PUBLISHED[method][study.task], strict=True))
@@ -29,6 +25,18 @@ def scores(title: str, methods: Sequence[str], names: Sequence[str], study: Stud
         rows.append([*row, published])
     header = ["Method", "Seeds", *(scoring.NAMES[name] for name in names), "The paper's"]
     return Table(f"{title}, {study.name}", header, rows)
+
+
+def training(study: Study) -> Table:
+    """Whether the runs were still improving when they stopped."""
+    rows = []
+    for method in study.trained(settings.SEARCHED):
+        results = [each.result for each in study.done[method]]
+        scores = Spread.of([100 * result["valid_macro_f1"] for result in results])
+        epochs = ", ".join(str(result["epoch"]) for result in results)
+        rows.append([method, scores, epochs, Spread.of([*map(runs.late_gain, results)])])
+    header = ["Method", "Valid macro-F1", "Epochs kept", "Gain in the last quarter"]
+    return Table(f"Training, {study.name}", header, rows)
 
 
 def data(study: Study) -> Table:
@@ -43,24 +51,15 @@ def data(study: Study) -> Table:
     return Table("Table 2: data", ["Data", "Samples", "Labels", "Gini", "Mean tokens"], rows)
 
 
-def plausibility(methods: Sequence[str], study: Study) -> Table | None:
+def plausibility(study: Study) -> Table | None:
     """Average precision of the gold label's attention against marked spans, where there are any."""
-    path = study.flags.data / study.name / "rationales.jsonl"
-    if not path.exists():
-        print(f"There is no {path}, so plausibility is left out for {study.name}.")
+    if not study.marked:
+        print(f"{study.name} has no rationales.jsonl, so its plausibility is left out.")
         return None
-    labels = study.corpus.labels
-    examples = [e for e in splits.read(path, with_rationales=True) if e.label in labels]
-    spans = [example.rationale for example in examples]
-    rows, rng = [], np.random.default_rng(0)
-    for method in *methods, "A random ranking":
-        each = []
-        for model in study.models(method if method in methods else methods[0]):
-            found = model.explain(examples, model.labels.numbers_of(examples))
-            weights = found.attention if method in methods else rng.random(len(found.attention))
-            marked = Passages.of(spans).marks(found.tokens)
-            precisions = average_precision(weights, found.tokens, marked)
-            each.append(100 * float(np.mean(precisions)))
-        rows.append([method, len(each), Spread.of(each)])
-    title = f"Plausibility on {len(precisions)} marked texts, {study.name}"
+    rows, methods = [], study.trained(settings.MAIN)
+    rankings = [(method, method, "attention") for method in methods]
+    for name, method, ranking in *rankings, ("A random ranking", methods[0], "random"):
+        each = [run.result["plausibility"][ranking] for run in study.done[method]]
+        rows.append([name, len(each), Spread.of(each)])
+    title = f"Plausibility on {len(study.marked.test)} marked texts, {study.name}"
     return Table(title, ["Method", "Seeds", "Average precision"], rows)

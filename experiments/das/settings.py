@@ -1,7 +1,16 @@
 """The methods that the paper compares, and the figures that it reports for them."""
 
-from collections.abc import Mapping
+import argparse
+import functools
+import runpy
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
+
+from ml_collections import ConfigDict
+
+from das_jax import config as configs
+from experiments import runs
 
 
 class Setting(NamedTuple):
@@ -14,11 +23,13 @@ class Setting(NamedTuple):
 
 ATT, AS, WITHOUT_WB, DAS = MAIN = "BiLSTM+ATT", "BiLSTM+AS", "w/o wb", "BiLSTM+DAS"
 UNSUPERVISED, ADJUSTED = "Label-wise, no supervision", "ATT with logit adjustment"
-PRINTED = "DAS as printed"
+PRINTED, RELEASED, SLOT = "DAS as printed", "DAS as released", "DAS as released, with an empty slot"
 KEYWORD_METHODS = {"AS (YAKE)": "yake", "AS (AdaptKeyBERT)": "keybert", "AS (VMask)": "vmask"}
 SIZES = (5, 20, 80)  # Of each label's list.
 SHARES = (0.25, 0.5, 1.0)
 
+_OF_TRAINING = "optim.learning_rate", "model.dropout"
+_OF_READING = "model.temperature", "loss.supervision_weight", "keywords.size"
 _POOLINGS = {"": "plain", "+ATT": "att", "+AS": "as", "+DAS": "das"}
 TABLE_3 = {
     "BoW": Setting(baseline="bow"),
@@ -29,6 +40,7 @@ TABLE_3 = {
         for ending, pooling in _POOLINGS.items()
     },
 }
+SEARCHED = (*MAIN, "Transformer+ATT", "Transformer+AS", "Transformer+DAS")
 
 
 def with_size(name: str, size: int) -> str:
@@ -45,6 +57,8 @@ SETTINGS = {
     UNSUPERVISED: Setting({"model.pooling": "labelwise", "loss.supervision_weight": 0}),
     ADJUSTED: Setting({"model.pooling": "att", "loss.logit_adjustment": 0.5}),
     PRINTED: Setting({"reading": "printed"}),
+    RELEASED: Setting({"reading": "released"}),
+    SLOT: Setting({"reading": "released", "model.empty_slot": True}),
     **{
         name: Setting({"model.pooling": "as", "keywords.method": method})
         for name, method in KEYWORD_METHODS.items()
@@ -60,6 +74,43 @@ SETTINGS = {
         for share in SHARES
     },
 }
+
+
+def parser(description: str | None, sets: Sequence[str]) -> argparse.ArgumentParser:
+    flags = runs.parser(description, sets)
+    flags.add_argument("--preset", default="small", help="small, paper, or a config file.")
+    return flags
+
+
+def config(
+    method: str, flags: argparse.Namespace, usual: Mapping[str, Any], more: Mapping[str, Any]
+) -> ConfigDict:
+    """The preset, then its file's `TUNED[encoder, pooling]` if it has one, then the rest."""
+    fields, (preset, tuned) = SETTINGS[method].fields, _preset(flags.preset)
+    kind = fields.get("model.encoder", "bilstm"), fields.get("model.pooling", "das")
+    own = tuned.get(kind) or tuned.get((kind[0], "att"), {})  # Mean pooling is not searched.
+    # Another reading brings its own temperature, weight and lists.
+    own = {k: v for k, v in own.items() if "reading" not in fields or k in _OF_TRAINING}
+    unset = dict.fromkeys(_OF_READING if tuned else ())
+    return configs.load(
+        preset, {**unset, **usual, **own, **dict(flags.overrides), **fields, **more}
+    )
+
+
+def for_share(config: ConfigDict, rows: int, kept: float) -> ConfigDict:
+    """Fewer rows get more epochs, or the comparison would be one of too little training."""
+    config = configs.resolve(config, rows)
+    for field in "epochs", "patience":
+        config.optim[field] = round(config.optim[field] * (rows / kept) ** 0.5)
+    return config
+
+
+@functools.cache
+def _preset(name: str) -> tuple[ConfigDict, dict[tuple[str, str], dict[str, Any]]]:
+    config = configs.load(name)
+    path = name if Path(name).is_file() else configs.presets()[Path(name).stem]
+    return config, runpy.run_path(str(path)).get("TUNED", {})
+
 
 # Which of the paper's two tasks a data set stands for.
 TASKS = {"legal": 0, "cail2018": 0, "cmedtc": 1, "toyhom": 1, "medical_dialogue": 1}

@@ -3,21 +3,27 @@
 import argparse
 import dataclasses
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from das_jax import config as configs
+import numpy as np
+from ml_collections import ConfigDict
+
 from das_jax.classifier.model import Model
 from das_jax.data import splits as product_splits
 from das_jax.data.corpus import Corpus
 from das_jax.inference import folder
-from experiments import cells, scoring, splits, sweep
+from das_jax.text.tokens import Tokenizer
+from das_jax.text.vocabulary import word_counts
+from experiments import cells, runs, scoring, splits, sweep
 from experiments.das import settings
 
 _MEDICAL_TOKENS = 64  # Where the authors cut the medical questions.
+_LEAST_SHARE = 0.05  # A word occurs in a label if this share of the label's training texts has it.
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Study:
     name: str
     flags: argparse.Namespace
@@ -35,29 +41,46 @@ class Study:
     def task(self) -> int | None:
         return settings.TASKS.get(self.name)
 
-    def jobs(self, method: str) -> list[sweep.Job]:
-        setting, flags = settings.SETTINGS[method], self.flags
-        fields = {"text.max_tokens": _MEDICAL_TOKENS} if self.task == 1 else {}
-        config = configs.load(flags.preset, fields | dict(flags.overrides) | dict(setting.fields))
-        config = configs.resolve(config, len(self.corpus.train))
-        # Fewer rows get more epochs, or the comparison would be one of too little training.
-        config.optim.epochs = round(config.optim.epochs / setting.share**0.5)
-        seeds = flags.seeds if method in settings.MAIN else flags.other_seeds
-        return [
-            cells.job(
-                f"{self.name}: {method}, seed {seed}",
-                self._part(setting.share, seed),
-                configs.load(config, {"seed": seed}),
-                setting.baseline,
-            )
-            for seed in range(1 if setting.baseline else seeds)
-        ]
+    @functools.cached_property
+    def marked(self) -> Corpus | None:
+        return runs.marked_texts(self.flags.data, self.name, self.corpus)
 
-    def runs(self, method: str) -> scoring.Runs:
+    @functools.cached_property
+    def ranges(self) -> list[list[str]]:
+        """Group `n` has the words that occur in `2**n` labels or more, and in under twice that."""
+        tokens = Tokenizer()(self.corpus.train.texts)
+        held, labels = word_counts(tokens) > 0, self.corpus.train.codes
+        shares = (held[labels == label].mean(axis=0) for label in np.unique(labels))
+        counts = np.sum([share >= _LEAST_SHARE for share in shares], axis=0).tolist()
+        group = {
+            w: n.bit_length() for w, n in zip(tokens.words, counts, strict=True) if w[0].isalpha()
+        }
+        return [[w for w in group if group[w] == n + 1] for n in range(max(group.values()))]
+
+    def config(self, method: str, more: Mapping[str, Any]) -> ConfigDict:
+        fields = {"text.max_tokens": _MEDICAL_TOKENS} if self.task == 1 else {}
+        return settings.config(method, self.flags, fields, more)
+
+    def baseline(self, method: str) -> sweep.Job:
+        name, kind = f"{self.name}: {method}", settings.SETTINGS[method].baseline
+        return cells.job(name, self.corpus, self.config(method, {}), kind)
+
+    def planned(self, method: str) -> Iterator[runs.Run]:
+        share, flags = settings.SETTINGS[method].share, self.flags
+        for seed in range(flags.seeds if method in settings.MAIN else flags.other_seeds):
+            rows, name = len(self.corpus.train), f"{self.name}: {method}, seed {seed}"
+            config = settings.for_share(self.config(method, {"seed": seed}), rows, share * rows)
+            run = runs.Run(name, self._part(share, seed), config, self.marked, watched=self.ranges)
+            yield run._replace(keeps_model=method in settings.MAIN and not seed)
+
+    def trained(self, methods: Sequence[str]) -> list[str]:
+        return [method for method in methods if method in self.done]
+
+    def predictions(self, method: str) -> scoring.Runs:
         return [each.result["predictions"] for each in self.done[method]]
 
-    def models(self, method: str) -> Iterable[Model]:
-        return (folder.load(each.folder) for each in self.done[method])
+    def model(self, method: str) -> Model:
+        return folder.load(self.done[method][0].folder)
 
     def path(self, result: str) -> Path:
         return self.flags.out / f"{result}-{self.name}"

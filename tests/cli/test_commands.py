@@ -72,7 +72,8 @@ def test_explain_answers_why_this_label_and_not_that_one(trained, tmp_path):
         "arson 放火",
         "theft 盗窃",
     )
-    assert [row["Text"][t["start"] : t["end"]] for t in row["tokens"]] == row["Text"].split()
+    words_and_signs = re.findall(r"\w+|\S", THEFT)
+    assert [THEFT[t["start"] : t["end"]] for t in row["tokens"]] == words_and_signs
     assert row["bias"] + sum(t["evidence"] for t in row["tokens"]) == pytest.approx(
         row["score"], abs=1e-4
     )

@@ -2,11 +2,14 @@
 
 import csv
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from conftest import ROOT, demo_rows, read_table, write_rows
 
+from das_jax.classifier import metrics
 from das_jax.data.corpus import Corpus
 from das_jax.data.examples import Example, Examples
 from das_jax.support.errors import UserError
@@ -38,11 +41,12 @@ def test_the_benchmark_scores_both_methods_and_reuses_its_runs(data, tmp_path, m
 
 @pytest.mark.experiment
 def test_the_ablation_gives_each_part_an_interval(data, tmp_path):
-    ablation.main([*data, "--folds", "1", "--variants", "no convolution"])
+    ablation.main([*data, "--folds=1", "--seeds=1", "--variants", "no convolution"])
     default, *rows = read_table(tmp_path / "out/ablation-demo.csv")
-    assert float(default["Whole"]) > 90
+    assert float(default["Macro-F1"]) > 90
     assert [row["Variant"] for row in rows] == ["no n-gram term", "no network", "no convolution"]
-    assert all(float(r["Whole low"]) <= float(r["Whole"]) <= float(r["Whole high"]) for r in rows)
+    for row in rows:
+        assert float(row["Macro-F1 low"]) <= float(row["Macro-F1"]) <= float(row["Macro-F1 high"])
 
 
 def test_generated_texts_have_the_asked_shape():
@@ -133,6 +137,32 @@ def test_bootstrap_intervals_are_paired_and_count_the_seeds_spread():
     assert found == pytest.approx((50, 50 - 1.96 * 5, 50 + 1.96 * 5), abs=1.5)
     lucky = judge.difference([gold, half], [half], "accuracy")
     assert lucky.mean == 25 and np.isclose(lucky.low, 0)
+
+
+def test_the_bootstraps_scores_are_the_products_on_the_drawn_rows():
+    rng = np.random.default_rng(1)
+    gold, run = (rng.choice(list(labels), 40).tolist() for labels in ("aaaabbcde", "aabcdef"))
+    examples = [Example("", label) for label in gold]
+    judge = scoring.Judge(examples, examples, draws=1)
+    rows = np.random.default_rng(0).integers(40, size=40)
+    expected = metrics.classification_scores(*(np.take(x, rows) for x in (gold, run)), judge.counts)
+    for name in scoring.MAIN:
+        assert judge.gaps([gold], [run], name)[1] == pytest.approx(100 - 100 * expected[name])
+
+
+def test_workers_take_a_process_each_and_a_failed_job_is_tried_again(tmp_path):
+    script = """if True:
+        import os
+        from experiments import sweep
+        parent, flags = os.getpid(), sweep.parser("", []).parse_args()
+        def work(folder):
+            assert os.getpid() == parent or not folder.name.startswith("fails")
+            return os.getpid()
+        done = sweep.run([sweep.Job(x, x, work) for x in ("a", "fails", "b", "c")], flags)
+        assert len({x.result for x in done}) == 4 and done[1].result == parent
+    """
+    command = [sys.executable, "-c", script, "--workers=2", f"--out={tmp_path}"]
+    assert subprocess.run(command, cwd=ROOT, check=False).returncode == 0
 
 
 @pytest.mark.experiment

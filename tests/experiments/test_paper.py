@@ -32,7 +32,12 @@ def out(tmp_path_factory):
     write_rows(root / "legal/rationales.jsonl", marked)
     # One ReLU layer scores every label. With 8 units and a learning rate of 0.01, they can all die.
     tiny = ["model.width=16", "model.hidden=48", "model.dropout=0", "optim.token_dropout=0"]
-    tiny += ["optim.epochs=4", "optim.batch_size=8", "optim.learning_rate=0.005"]
+    tiny += [
+        "keywords.size=20",
+        "optim.epochs=4",
+        "optim.batch_size=8",
+        "optim.learning_rate=0.005",
+    ]
     flags = [f"--data={root}", f"--out={root}/out", "--sets", "legal", "--seeds=1"]
     paper.main(["all", *flags, "--set", *tiny, f"keywords.embedder={TINY_BERT}"])
     return root / "out"

@@ -1,0 +1,75 @@
+"""Other forms of de-biased supervision in the default model, each against plain attention.
+
+python -m experiments.forms --data=FOLDER --sets legal cmedtc banking77 movies
+"""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from das_jax.models.attention import Attention, Pooling, attend, debiased
+from das_jax.models.layers import masked_log_softmax
+from das_jax.models.network import Network
+from das_jax.support.errors import reported
+from experiments import crossed
+from experiments.crossed import Variant
+from experiments.stacked import Form
+
+
+class _Reformed(Pooling):
+    """DAS with three switches. They are numbers, so that all its forms can share a stack."""
+
+    @nn.compact
+    def __call__(self, states: jax.Array, mask: jax.Array) -> Attention:
+        own, shared = self.score(states, self.labels), self.shared_score(states)
+        log_weights = masked_log_softmax(shared + own, mask[..., None])
+        log_shares = nn.log_softmax(self.config.by_prior * self.config.log_prior)
+        log_mean = nn.logsumexp(log_weights + log_shares, -1, keepdims=True)
+        weights, mean = (
+            jnp.where(self.config.in_log, x, jnp.exp(x)) for x in (log_weights, log_mean)
+        )
+        learned = self.config.learned * self.param("log_temperature", nn.initializers.zeros, ())
+        scores = shared + debiased(weights, self.config.temperature * jnp.exp(learned), mean)
+        return attend(states, scores, mask)._replace(supervised=shared + own)
+
+
+class _Network(Network):
+    def make_pooling(self) -> Pooling:
+        return _Reformed(self.config, self.labels)
+
+
+def reformed(fields: dict[str, Any], **switches: float) -> Variant:
+    return Variant(fields, Form(_Network, {"in_log": 0, "by_prior": 0, "learned": 0} | switches))
+
+
+_SVM = {"keywords.method": "svm", "keywords.size": 100}
+_STRONG = {"loss.supervision_weight": 5}
+FORMS = {
+    "plain attention": Variant({"model.pooling": "att"}),
+    "AS": Variant({"model.pooling": "as"}),
+    "AS, 100 SVM keywords": Variant({"model.pooling": "as"} | _SVM),
+    "AS, 100 SVM keywords, λ = 5": Variant({"model.pooling": "as"} | _SVM | _STRONG),
+    "DAS": reformed({}),
+    "DAS, τ = 0.1": reformed({"model.temperature": 0.1}),
+    "DAS, learned τ": reformed({}, learned=1),
+    "DAS, mean weighted by the prior": reformed({}, by_prior=1),
+    "DAS in log space, τ = 2": reformed({"model.temperature": 2}, in_log=1),
+    "DAS in log space, τ = 6": reformed({"model.temperature": 6}, in_log=1),
+    "DAS, λ = 5": reformed(_STRONG),
+    "DAS, 20 SVM keywords": reformed({"keywords.method": "svm"}),
+    "DAS, 100 SVM keywords, λ = 5": reformed(_SVM | _STRONG),
+    "DAS in log space, τ = 2, 100 SVM keywords": reformed(
+        {"model.temperature": 2} | _SVM, in_log=1
+    ),
+}
+
+
+def main(arguments: list[str] | None = None) -> None:
+    crossed.compare("forms", FORMS, crossed.parser(__doc__, FORMS).parse_args(arguments))
+
+
+if __name__ == "__main__":
+    with reported():
+        main()

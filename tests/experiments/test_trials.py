@@ -1,0 +1,112 @@
+"""The search, the planted biases and the other forms of de-biasing."""
+
+import itertools
+import types
+
+import jax
+import numpy as np
+import pytest
+from builders import build, invented
+from conftest import ROOT, read_table, write_rows
+from numpy.testing import assert_allclose
+
+from das_jax import config as configs
+from das_jax.data.checks import gini
+from das_jax.data.corpus import make_corpus
+from das_jax.data.examples import Example
+from experiments import crossed, forms, runs
+from experiments.das import mechanism, settings, tuning
+
+
+@pytest.fixture(scope="module")
+def corpus():
+    rows = list(itertools.starmap(Example, invented(1600, labels=12)))
+    return make_corpus("invented", {"train": rows[:1400], "test": rows[1400:]}, 0)
+
+
+@pytest.mark.parametrize("method", settings.SEARCHED)
+def test_every_method_gets_sixteen_trials_that_hold_each_pair_of_values(method):
+    trials = tuning.trials(method)
+    assert len(trials) == 16
+    for first, second in itertools.combinations(trials[0], 2):
+        assert len({(trial[first], trial[second]) for trial in trials}) == 16
+
+
+def test_each_method_gets_its_own_winner_and_a_reading_keeps_its_fields(tmp_path):
+    winners = {("bilstm", "att"): tuning.trials(settings.ATT)[5]}
+    winners["bilstm", "das"] = tuning.trials(settings.DAS)[-1]
+    preset = tmp_path / "tuned.py"
+    preset.write_text(f"{(ROOT / 'configs/small.py').read_text()}\nTUNED = {winners}\n")
+    flags = settings.parser("", []).parse_args([f"--preset={preset}"])
+    for method, winner in zip((settings.ATT, settings.DAS), winners.values(), strict=True):
+        assert winner.items() <= configs.flatten(settings.config(method, flags, {}, {})).items()
+    for method, temperature in (settings.PRINTED, 1), (settings.RELEASED, 0.05):
+        config = configs.resolve(settings.config(method, flags, {}, {}), 100)
+        assert (config.model.temperature, config.loss.supervision_weight) == (temperature, 0.15)
+        assert config.optim.learning_rate == 0.012
+
+
+@pytest.mark.parametrize(
+    ("scores", "gain"), [([0.2, 0.5, 0.4, 0.6], 10), ([0.2, 0.5, 0.4, 0.45], 0), ([0.3], 30)]
+)
+def test_a_late_gain_is_what_the_last_quarter_adds_to_the_best_score(scores, gain):
+    history = [{"valid_macro_f1": score} for score in scores]
+    assert runs.late_gain({"history": history}) == pytest.approx(gain)
+
+
+@pytest.mark.parametrize("wanted", mechanism.GINIS)
+def test_the_word_goes_with_the_commonest_labels_in_training_only(corpus, wanted):
+    biased = mechanism.biased(corpus, wanted, seed=0)
+    assert gini(list(biased.train.counts().values())) == pytest.approx(wanted, abs=0.02)
+    planted = [e.label for e in biased.train if mechanism.WORD in e.text.split()]
+    shares = [planted.count(label) / rows for label, rows in biased.train.counts().most_common()]
+    assert np.mean(shares[:3]) > 0.8 and np.mean(shares[3:]) < 0.15
+    assert biased.test[:200] == corpus.test and biased.test[200:].labels == corpus.test.labels
+    assert all(mechanism.WORD in text.split() for text in biased.test[200:].texts)
+
+
+def test_each_row_is_scored_in_one_fold_which_never_trains_on_it(corpus):
+    folds, pool = crossed.chosen_folds(corpus, 5, None), corpus.train + corpus.valid
+    assert sorted(text for fold in folds for text in fold.test.texts) == sorted(pool.texts)
+    assert all(fold.is_unseen("test").all() for fold in folds)
+
+
+def test_the_forms_are_das_with_their_switches_off_and_each_switch_does_what_it_says():
+    module, params, _, batch = build(0.3)
+    das = module.apply({"params": params}, batch["pieces"], batch["mask"]).attention
+    params["pooling"]["log_temperature"], prior = np.log(np.float32(2)), np.float32([0.7, 0.2, 0.1])
+
+    def scores(**switches):
+        form = forms.reformed({}, **switches).form
+        config = types.SimpleNamespace(**module.config, **form.switches, log_prior=np.log(prior))
+        found = form.network(config, 10, 3).apply(
+            {"params": params}, batch["pieces"], batch["mask"]
+        )
+        return found.attention.scores[batch["mask"]]
+
+    weights = jax.nn.softmax(das.supervised, 1, where=batch["mask"][..., None])[batch["mask"]]
+    mean = weights.mean(1, keepdims=True)
+    shared = das.scores[batch["mask"]] - (weights - mean) / 0.5
+    for switches, tilt in (
+        ({}, (weights - mean) / 0.5),
+        ({"learned": 1}, weights - mean),
+        ({"by_prior": 1}, (weights - weights @ prior[:, None]) / 0.5),
+        ({"in_log": 1}, np.log(weights / mean) / 0.5),
+    ):
+        assert_allclose(scores(**switches), shared + tilt, atol=1e-4)
+
+
+@pytest.mark.experiment
+def test_the_mechanism_gives_a_figure_and_verdicts(tmp_path, monkeypatch):
+    monkeypatch.setattr(mechanism, "GINIS", (0.1,))
+    rows = [{"text": text, "label": label} for text, label in invented(900)]
+    write_rows(tmp_path / "demo/train.jsonl", rows[:800])
+    write_rows(tmp_path / "demo/test.jsonl", rows[800:])
+    flags = [f"--data={tmp_path}", f"--out={tmp_path}", "--sets", "demo", "--seeds=2", "--stack=4"]
+    tiny = ["model.encoder=embedding", "model.dropout=0", "optim.epochs=6", "optim.batch_size=32"]
+    mechanism.main([*flags, "--set", *tiny])
+    assert (tmp_path / "mechanism-demo.png").read_bytes().startswith(b"\x89PNG")
+    scores, gaps = (read_table(tmp_path / f"mechanism-demo{x}.csv") for x in ("-1", ""))
+    assert float(scores[0][settings.ATT]) > 80
+    expected = float(scores[0][settings.DAS]) - float(scores[0][settings.ATT])
+    assert float(gaps[0][f"DAS less {settings.ATT}"]) == pytest.approx(expected)
