@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -73,6 +74,8 @@ def assist(data: Prepared, folder: Path | None, hosts: Hosts) -> Terms:
 
 def _train(data: Prepared, folder: Path | None, hosts: Hosts, refit: bool) -> tuple[Terms, Terms]:
     """All the terms, and with `refit` the local ones again with the validation rows."""
+    # Before the thread starts: two threads that import scikit-learn at once can get half of it.
+    importlib.import_module("das_jax.classifier.ngrams.svm")
 
     def fit_local() -> tuple[Terms, Terms]:
         return _fit_terms(data, False), _fit_terms(data.with_valid(), False) if refit else {}

@@ -1,5 +1,8 @@
 import dataclasses
+import re
 import stat
+import subprocess
+import sys
 
 import filelock
 import jax
@@ -185,3 +188,20 @@ def test_other_settings_train_and_are_stored_whole(config, tmp_path, monkeypatch
     assert model.network.config.width == (3 if "text.vectors_file" in fields else 16)
     history = load(path, "history.json")
     assert history[-1]["train_loss"] < history[0]["train_loss"]
+
+
+def test_no_library_is_first_imported_by_a_background_thread(tmp_path):
+    script = """
+import sys, threading
+from das_jax import main
+
+def watch(event, arguments):
+    if event == "import" and threading.current_thread() is not threading.main_thread():
+        print("Imported in the background:", arguments[0])
+
+sys.addaudithook(watch)
+main.main(sys.argv[1:])
+"""
+    command = sys.executable, "-c", script, "--config=demo", *TINY_FLAGS
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert not re.findall(r"in the background: ((?:sklearn|scipy|das_jax)\S*)", done.stdout)
