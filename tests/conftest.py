@@ -147,3 +147,8 @@ def page(browser):
     assert page.evaluate("window.hacked") is None
     assert faults == []
     page.close()
+
+
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -3,47 +3,20 @@
 import datetime
 import gzip
 import json
-import random
 import re
-import time
-import zipfile
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import xlsxwriter
-import xlwt
 from conftest import write_lines, write_rows
-from test_files import workbook
+from reading import HEADED, LABELS, ROWS, load, read
 
-from das_jax import config as configs
-from das_jax.data import loading, tables, writers
+from das_jax.data import tables
 from das_jax.data.columns import find_columns
 from das_jax.data.rows import Hints
-from das_jax.support import limits
 from das_jax.support.errors import UserError
-from das_jax.support.store import TEMPORARY
 
-LABELS = ("fruit", "tool", "animal")
-WORDS = re.findall(r"\w+", "my old green box was left under some tall tree near our small house")
-ROWS = [(" ".join(random.Random(n).sample(WORDS, 7)), LABELS[n % 3]) for n in range(30)]
-HEADED = [("text", "label"), *ROWS]
-
-
-@pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def load(path, **fields):
-    return loading.load(configs.load({"data": {"path": path, **fields}}), TEMPORARY)
-
-
-def read(path, part="all", **fields):
-    """The (text, label) pairs, and the account as one string."""
-    loaded = load(path, **fields)
-    return [e[:2] for e in loaded.parts[part]], "\n".join(loaded.notes)
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 
 def texts(path, **hints):
@@ -57,19 +30,6 @@ def unquoted(path, rows, separator=","):
 
 def changed(rows, **by_index):
     return [(by_index.get(f"t{n}", text), label) for n, (text, label) in enumerate(rows)]
-
-
-def rezipped(path, edit):
-    with zipfile.ZipFile(path) as old:
-        parts = {name: edit(old.read(name)) for name in old.namelist()}
-    return zipped(path, parts)
-
-
-def zipped(path, members):
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return path
 
 
 def test_the_counts_add_up(tmp_path):
@@ -325,122 +285,6 @@ def test_exports_of_labelling_tools(tmp_path):
 def test_a_fasttext_label_runs_up_to_its_tab(tmp_path):
     rows = [(text, f"my {label}") for text, label in ROWS]
     assert read(write_lines(tmp_path / "a.txt", (f"__label__{y}\t{x}" for x, y in rows)))[0] == rows
-
-
-def test_every_sheet_with_the_columns_is_read_and_the_others_are_named(tmp_path):
-    sheets = {
-        "May": HEADED[:11],
-        "June": [("Label", "TEXT"), *(row[::-1] for row in ROWS[10:20])],
-        "July": [("text", "label", "note"), *((*row, "seen") for row in ROWS[20:25])],
-        "August": ROWS[25:],
-        "Counts": [("label", "rows"), ("tool", 10)],
-        "Old": HEADED,
-    }
-    workbook("a.xlsx", lambda sheet: setattr(sheet, "sheet_state", "hidden"), **sheets)
-    rows, said = read("a.xlsx")
-    assert rows == ROWS and "'Counts' (2 rows) has other" in said and "not read: 'Old'" in said
-    assert read("a.xlsx", sheet="june")[0] == ROWS[10:20]
-    with pytest.raises(UserError, match="no sheet 'x'; its sheets are 'May', 'June'"):
-        read("a.xlsx", sheet="x")
-
-
-@pytest.mark.parametrize("ending", ["xlsx", "ods", "xls"])
-def test_merged_labels_in_each_kind_of_workbook(ending):
-    rows = sorted(ROWS, key=lambda row: row[1])
-    if ending == "xls":
-        book = xlwt.Workbook()
-        sheet = book.add_sheet("a")
-        for n, (text, label) in enumerate([HEADED[0], *rows]):
-            sheet.write(n, 0, text)
-            if n % 10 == 1 or not n:
-                sheet.write_merge(n, n + 9 * bool(n), 1, 1, label)
-        book.save("a.xls")
-    else:
-        frame = pd.DataFrame(rows, columns=HEADED[0]).assign(n=0).set_index(["label", "text"])
-        frame.to_excel(f"a.{ending}", startrow=2, startcol=1)
-    assert read(f"a.{ending}")[0] == rows
-
-
-def test_workbooks_that_excel_opens():
-    def strict(xml):
-        old = rb"http://schemas.openxmlformats.org/(spreadsheetml|officeDocument)/2006/"
-        return re.sub(old, rb"http://purl.oclc.org/ooxml/\1/", xml)
-
-    def without_fills(xml):
-        return re.sub(rb"<fill>.*?</fill>", b"<fill/>", xml)
-
-    for edit in strict, without_fills:
-        assert read(rezipped(workbook("a.xlsx", a=HEADED), edit))[0] == ROWS
-
-
-def test_cells_of_a_workbook_come_back_as_they_are_shown():
-    with xlsxwriter.Workbook("a.xlsx") as book:
-        sheet = book.add_worksheet()
-        sheet.write_row(0, 1, ["text", "day"])
-        shown = [("a\r\nb", 31), ("=D not a formula", 'yyyy"年"m"月"d"日"'), ("_x000D_", 58)]
-        for row, (text, pattern) in enumerate(shown, 1):
-            sheet.write(row, 1, text)
-            sheet.write(row, 2, 45000, book.add_format({"num_format": pattern}))
-    day = datetime.datetime(2023, 3, 15)
-    expected = [{"text": text, "day": day} for text, _ in shown]
-    assert [row.cells for row in tables.open_table("a.xlsx", Hints())] == expected
-
-
-def test_a_stray_cell_far_to_the_right_is_reported_and_widens_no_other_row(tmp_path):
-    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
-        sheet = book.add_worksheet()
-        for number, row in enumerate(HEADED):
-            sheet.write_row(number, 0, row)
-        sheet.write(5, 16_000, "x")
-    rows, said = read(tmp_path / "a.xlsx")
-    assert rows == ROWS and "which are not read: 1 (sheet Sheet1, row 6)" in said
-
-
-def test_a_text_that_was_written_in_parts_is_rejoined(tmp_path):
-    records = [{"text": x, "n": 1} for x in ("short", "盗 " * 30_000, "😀" * 20_000)]
-    writers.write_records(tmp_path / "a.xlsx", lambda: writers.header_of(records), records)
-    assert [row.cells for row in tables.open_table("a.xlsx", Hints())] == records
-
-
-@pytest.mark.parametrize("ending", ["csv", "jsonl", "xlsx", "parquet"])
-def test_any_format_may_be_packed(tmp_path, ending):
-    records, path = [{"text": x, "label": y} for x, y in ROWS], tmp_path / f"a.{ending}"
-    if ending == "parquet":
-        pq.write_table(pa.Table.from_pylist(records), path)
-    else:
-        writers.write_records(path, lambda: records[0], records)
-    content = path.read_bytes()
-    (tmp_path / f"a.{ending}.gz").write_bytes(gzip.compress(content))
-    zipped("one.zip", {path.name: content, "readme": "About", "__MACOSX/._a": "x"})
-    zipped("two.zip", {f"set/{name}.{ending}": content for name in ("train", "test", "extra")})
-    assert read(f"a.{ending}.gz")[0] == read("one.zip")[0] == read("two.zip", "test")[0] == ROWS
-    assert f"Not read, in two.zip: 'set/extra.{ending}'" in read("two.zip", "train")[1]
-
-
-def test_a_zip_of_label_folders_with_names_as_windows_writes_them(tmp_path):
-    labels = {"A" * 16: "交通事故责任纠纷", "B" * 16: "民间借贷合同纠纷"}
-    members = {f"set/{name}/{n}.txt": ROWS[n][0] for n, name in enumerate(labels)}
-    content = zipped(tmp_path / "a.zip", members | {"set/a.pdf": "x"}).read_bytes()
-    for name, label in labels.items():
-        content = content.replace(name.encode(), label.encode("gbk"))
-    (tmp_path / "a.zip").write_bytes(content)
-    rows, said = read("a.zip")
-    assert rows == [(ROWS[n][0], label) for n, label in enumerate(labels.values())]
-    assert "(no plain text file): 1 (a.pdf)" in said
-
-
-def test_an_archive_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "UNPACKED_BYTES", 1 << 20)
-    block = b"a" * (1 << 23)
-    # 8 GB: reading it to its end would take far longer than this test allows.
-    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(block) * 1024)
-    zipped("a.zip", {"a.csv": block})
-    zipped("a.xlsx", {"xl/sharedStrings.xml": block})
-    started = time.process_time()
-    for name in "a.csv.gz", "a.zip", "a.xlsx":
-        with pytest.raises(UserError, match=f"{name} unpacks to more than"):
-            read(name)
-    assert time.process_time() - started < 3
 
 
 def test_several_paths_are_one_data_set(tmp_path):
