@@ -31,7 +31,12 @@ FLAGS = {
     "text_column": Flag(
         "NAMES", "The text's columns, if not 'text'; they are joined.", "data.text_columns"
     ),
-    "label_column": Flag("NAME", "The label's column, if not 'label'.", "data.label_column"),
+    "label_column": Flag(
+        "NAME", "The label's column, if not 'label'; or 0/1 columns, as A,B,C.", "data.label_column"
+    ),
+    "label_separator": Flag(
+        "CHAR", "What joins several labels in a cell, or none.", "data.label_separator"
+    ),
     "group_column": Flag(
         "NAME",
         "Rows with one value here, such as a patient's, stay in one split.",
@@ -71,7 +76,8 @@ FLAGS = {
 }
 _LEAST = {"top_k": 1, "rows": 1, "port": 0, "processes": 1, "process_id": 0}  # The whole numbers.
 _SPLIT = ("group_column", "split_column", "time_column")
-_FILE = ("text_column", "label_column", "encoding", "separator", "quote", "header", "sheet")
+_COLUMNS = ("text_column", "label_column", "label_separator")
+_FILE = (*_COLUMNS, "encoding", "separator", "quote", "header", "sheet")
 _TABLES = (".jsonl", ".csv", ".xlsx")
 COMMANDS = {
     "train": Command(

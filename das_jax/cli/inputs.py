@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from ml_collections import ConfigDict
 
 from das_jax.classifier.model import Model
-from das_jax.data import loading, masks, tables
+from das_jax.data import label_styles, loading, masks, tables
 from das_jax.data.columns import Columns, find_columns
 from das_jax.data.examples import Dropped, Example, label_key
 from das_jax.data.rows import Row
@@ -29,11 +29,14 @@ def open_inputs(
         files = listing(group[0].path.name for group in found.values())
         raise UserError(f"{config.data.path} holds several splits. Name one file, of {files}.")
     first, *more = (tables.open_table(source, hints) for source in found["all"])
-    columns = find_columns(first, need_label, model.columns)
+    remembered = model.columns or Columns((), None)
+    style = label_styles.for_model(remembered.style, model.labels.names, loading.asked_of(config))
+    columns = find_columns(first, need_label, dataclasses.replace(remembered, style=style))
+    columns = dataclasses.replace(columns, style=style)
     more = [_with_columns(table, columns, need_label) for table in more]
     print(f"Reading the text from {listing(columns.texts)}.", *notes, sep="\n")
     if need_label:
-        print(f"Reading the label from {columns.label!r}.")
+        print(f"Reading the label from {listing(columns.indicators or [columns.label])}.")
     return model, dataclasses.replace(first, more=tuple(more)), columns
 
 

@@ -143,7 +143,7 @@ def _say_data(
         f"labels, Gini {statistics['gini']:.2f}, {statistics['mean_tokens']:.1f} mean tokens."
     )
     if columns := corpus.columns:
-        say(f"  Text: {' + '.join(columns.texts)}. Label: {columns.label}.")
+        say(f"  {columns}")
     for note in corpus.notes:
         say(f"  {note}")
     for finding in findings:

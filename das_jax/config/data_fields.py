@@ -26,6 +26,21 @@ DATA_FIELDS = {
         ("auto", "all", "none"),
         before="all",
     ),
+    "data.label_separator": Field(
+        "", "What joins several labels in a cell, or none; detected if empty.", before="none"
+    ),
+    "data.several_labels": Field(
+        "drop",
+        "Whether to train on texts with several labels; auto does, except for a published source.",
+        ("auto", "keep", "drop"),
+        before="drop",
+    ),
+    "data.empty_labels": Field(
+        "auto",
+        "With several labels: keep reads no label as 'none applies', drop as 'not labelled yet'.",
+        ("auto", "keep", "drop"),
+        before="drop",
+    ),
     "data.group_column": Field(
         "",
         "Rows with one value here stay in one split. Found if empty; none for no groups.",

@@ -4,10 +4,12 @@ import dataclasses
 import re
 import shlex
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Any
 
 from das_jax.data.formats.headers import are_labels
+from das_jax.data.label_cells import Label, LabelStyle, label_set, listed_labels, truth
 from das_jax.data.rows import (
     LABEL_NAMES,
     TEXT_NAMES,
@@ -35,13 +37,24 @@ _COLUMNS_SHOWN = 30
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    """The names of a table's text columns and of its label column."""
+    """The names of a table's text and label columns, and how the labels are written."""
 
     texts: tuple[str, ...]
     label: str | None
+    indicators: tuple[str, ...] = ()  # In place of `label`: one 0/1 column for each label.
+    style: LabelStyle = LabelStyle()  # noqa: RUF009  It is frozen.
+
+    @classmethod
+    def restored(cls, stored: Mapping[str, Any]) -> "Columns":
+        """Rebuilds what `dataclasses.asdict` gave, after a trip through JSON."""
+        style = stored.get("style", {})
+        style = style | {"whole": tuple(style.get("whole", ()))}
+        indicators = tuple(stored.get("indicators", ()))
+        return cls(tuple(stored["texts"]), stored["label"], indicators, LabelStyle(**style))
 
     def __str__(self) -> str:
-        return f"Text: {' + '.join(self.texts)}." + f" Label: {self.label}." * bool(self.label)
+        label = f"the 0/1 columns {listing(self.indicators)}" if self.indicators else self.label
+        return f"Text: {' + '.join(self.texts)}." + f" Label: {label}." * bool(label)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -65,17 +78,50 @@ class Columns:
         limits.check_text(text, row.place)
         return text
 
-    def labels_of(self, row: Row) -> list[Any]:
-        """Lists the row's labels: none, one or several."""
+    def label_cell(self, row: Row) -> Any:
+        """The row's label cell: None, a string, a number, or a list for any kind of collection."""
+        if self.indicators:
+            return _marked(row, self.indicators)
         value = cell(row, self.label) if self.label else None
         if isinstance(value, str):
-            return [] if value in _ERRORS or not value.strip() else [value]
-        if isinstance(value, dict):
-            if isinstance(charges := value.get("accusation"), list):
-                return list(dict.fromkeys(re.sub(r"[][]", "", str(name)) for name in charges))
-            if not isinstance(value := value.get("choices"), list):  # As Label Studio writes them.
-                raise UserError(f"{row.place}: {self.label!r} must hold a name or a number.")
-        return [v for v in (value if isinstance(value, list) else [value]) if not is_blank(v)]
+            return None if value in _ERRORS else value
+        if isinstance(value, list | dict) and (value := listed_labels(value)) is None:
+            raise UserError(f"{row.place}: {self.label!r} must hold a name or a number.")
+        return value
+
+    def labels_of(self, row: Row) -> list[Any]:
+        """Lists the row's labels: none, one or several."""
+        return self.style.labels_in(self.label_cell(row)) or []
+
+    def label_of(self, row: Row) -> Any:
+        """The row's label, or its `LabelSet` where texts have several; None if it is unusable."""
+        style = self.style
+        labels = style.labels_in(self.label_cell(row))
+        if labels is None:
+            return () if style.blank_is_none and (self.label or self.indicators) else None
+        if style.several:
+            return label_set(map(_as_label, labels)) if labels or style.none_applies else None
+        return _as_label(labels[0]) if len(labels) == 1 else None
+
+
+def _as_label(value: Any) -> Label:
+    if isinstance(value, str):
+        return value.strip()
+    return value if isinstance(value, int | float | Decimal) else str(value).strip()
+
+
+def _marked(row: Row, names: tuple[str, ...]) -> list[str] | None:
+    """The names of the 0/1 columns that say yes. None if all are blank, or hidden by a -1."""
+    filled = {name: value for name in names if not is_blank(value := cell(row, name))}
+    marks = {name: truth(value) for name, value in filled.items()}
+    for name in (name for name, mark in marks.items() if mark is None):
+        if str(filled[name]).strip() in ("-1", *_ERRORS):
+            return None
+        raise UserError(
+            f"{row.place}: {name!r} is {str(filled[name])[:40]!r}. Write 0 or 1, or name the "
+            "labels' columns with --label_column=A,B,C."
+        )
+    return [name for name, mark in marks.items() if mark] if marks else None
 
 
 def cell(row: Row, name: str) -> Any:
@@ -103,25 +149,28 @@ def find_columns(table: Table, need_label: bool, trained: Columns | None = None)
     # Numbered names belong to a file without a header, and mean nothing in another file.
     remembered = tuple(name for name in trained.texts if not _is_unnamed(name))
     texts = first([hints.text_columns, remembered, *usual_texts])
-    labels = [trained.label, *LABEL_NAMES, "labels", *(label for _, label in layouts)]
+    labels = [trained.label, *LABEL_NAMES, "labels", "cats", *(label for _, label in layouts)]
     named = (x for x in labels if x and x not in texts and not _is_unnamed(x))
     (label,) = first((x,) for x in ([hints.label_column] if hints.label_column else named)) or (
         None,
     )
-    if hints.label_column and label is None and need_label:
+    indicators = () if label else first([tuple(hints.label_column.split(","))])
+    if not (label or hints.label_column):
+        indicators = _indicators(table, texts, trained)
+    if hints.label_column and not (label or indicators) and need_label:
         raise _unclear(table, f"has no column {hints.label_column!r}", Columns(texts, None), True)
 
     if not texts and len(remembered) > 1:
         what = f"has no columns {listing(remembered)}, which the model reads"
         raise _unclear(table, what, Columns((), label), need_label)
-    others = [name for name in table.columns if name not in (*texts, label)]
+    others = [name for name in table.columns if name not in (*texts, label, *indicators)]
     others = [name for name in others if not _is_aside(table, name)]
     if not texts:
         texts = _plainly_text(table, others)
         others = [name for name in others if name not in texts]
     if not texts:
         raise _unclear(table, "has no column named 'text'", Columns((), label), need_label)
-    if need_label and label is None:
+    if need_label and not (label or indicators):
         if len(others) != 1 or not _repeats(table, others[0]):
             raise _unclear(table, "has no column named 'label'", Columns(texts, None), True)
         label = others[0]
@@ -129,7 +178,23 @@ def find_columns(table: Table, need_label: bool, trained: Columns | None = None)
         raise UserError(
             f"{table.path}: {label!r} is both text and label. Correct one of the flags."
         )
-    return Columns(texts, label)
+    return Columns(texts, label, indicators)
+
+
+def _indicators(table: Table, texts: tuple[str, ...], trained: Columns) -> tuple[str, ...]:
+    """The 0/1 columns, one for each label, unless another column may as well hold the labels."""
+    values = {x: _values(table, x) for x in table.columns if x not in texts and not _is_unnamed(x)}
+    marks = {name: set(map(truth, {*own} - {"-1", *_ERRORS})) for name, own in values.items()}
+    # Where only a yes is written, a rare label's column is blank in the first rows.
+    blank_is_no = not any(False in own for own in marks.values() if None not in own)
+    found = [name for name, own in marks.items() if None not in own and (own or blank_is_no)]
+    if known := {*map(plain, (*trained.indicators, *trained.style.whole))} & {*map(plain, found)}:
+        return tuple(x for x in found if plain(x) in known or not trained.indicators)
+    rivals = [name for name, own in values.items() if name not in found and are_labels(own)]
+    rivals = [name for name in rivals if plain(name) != "split"]
+    named = not USUAL_LABEL_NAMES.isdisjoint(map(plain, (*found, *rivals)))
+    enough = sum(bool(marks[name]) for name in found) >= 2 + 2 * len(rivals)
+    return tuple(found) if enough and not named else ()
 
 
 def _is_unnamed(name: str) -> bool:

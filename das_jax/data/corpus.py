@@ -51,6 +51,11 @@ class Corpus:
         return {"train": self.train, "valid": self.valid, "test": self.test}
 
     @property
+    def several(self) -> bool:
+        """Whether each text has a set of labels."""
+        return self.train.several
+
+    @property
     def labels(self) -> list[Label]:
         """The training split's labels, sorted."""
         return sorted_labels(self.train.counts())

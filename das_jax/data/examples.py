@@ -6,20 +6,23 @@ import functools
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from das_jax.data.columns import Columns
+from das_jax.data.label_cells import Label as Label
+from das_jax.data.label_cells import label_key as label_key
+from das_jax.data.label_cells import label_set as label_set
+from das_jax.data.label_cells import members as members
+from das_jax.data.label_cells import sorted_labels as sorted_labels
 from das_jax.data.masks import checked_spans, spans_in
 from das_jax.data.rows import Row, Spans, is_blank, plain
 from das_jax.support.errors import UserError
 
-Label = str | int | float | bool | Decimal
 Dropped = dict[str, list[str]]  # A reason, and the places of the rows it applies to.
 
-_WHOLE = re.compile(r"-?\d+\.0")
 _TOTAL = re.compile(r"((grand|sub) ?)?totals?|sum|summe|gesamt|合计|总计|共计|小计|总数")
 _FIGURE = re.compile(r"[\d\W]*(rows|records|items|条|行)?\W*")
 
@@ -28,7 +31,7 @@ class Example(NamedTuple):
     """A text, with whatever is known about it."""
 
     text: str
-    label: Any = None
+    label: Any = None  # One label, or a `LabelSet` where texts have several.
     place: str = ""  # Its file and row, for messages.
     rationale: Spans = ()
     mask: Spans | None = None  # Its impermissible passages; None if the data has no masks.
@@ -56,7 +59,7 @@ class Examples(Sequence[Example]):
     rows: np.ndarray
     masked: np.ndarray  # Whether each text brings impermissible passages along.
     codes: np.ndarray  # Into `names`.
-    names: list[Label]
+    names: list[Any]  # The distinct labels, or the distinct sets of labels.
     known: Mapping[str, np.ndarray] = dataclasses.field(
         default_factory=dict
     )  # By row; see `having`.
@@ -102,7 +105,7 @@ class Examples(Sequence[Example]):
                 x: np.append(getattr(self, x), getattr(other, x))
                 for x in {*self.known, *other.known}
             },
-        ).renamed(lambda label: label)
+        ).recoded(lambda label: label)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
@@ -137,8 +140,13 @@ class Examples(Sequence[Example]):
         return _Texts(self)
 
     @property
-    def labels(self) -> list[Label]:
-        """The label of each example."""
+    def several(self) -> bool:
+        """Whether each row has a set of labels."""
+        return bool(self.names) and isinstance(self.names[0], tuple)
+
+    @property
+    def labels(self) -> list[Any]:
+        """The label, or the set of labels, of each example."""
         return list(map(self.names.__getitem__, _numbers(self.codes)))
 
     @property
@@ -147,18 +155,46 @@ class Examples(Sequence[Example]):
         return [example.place for example in self]
 
     def counts(self) -> collections.Counter[Label]:
-        """Counts the examples of each label."""
-        counts = np.bincount(self.codes, minlength=len(self.names)).tolist()
-        return +collections.Counter(dict(zip(self.names, counts, strict=True)))
+        """Counts the examples of each label. A row with several counts for each of them."""
+        counts: collections.Counter[Label] = collections.Counter()
+        for name, rows in zip(self.names, np.bincount(self.codes).tolist(), strict=False):
+            for label in members(name):
+                counts[label] += rows
+        return +counts
 
-    def by_label(self, value_of: Callable[[Label], int]) -> np.ndarray:
-        """Maps each example's label to a number."""
+    def by_label(self, value_of: Callable[[Any], int]) -> np.ndarray:
+        """Maps each example's label, or set of labels, to a number."""
         return np.array(list(map(value_of, self.names)), np.int32)[self.codes]
 
+    def indicator(self, number_of: Callable[[Label], int], width: int) -> scipy.sparse.csr_array:
+        """A sparse 0/1 matrix [rows, width] of the labels, without those numbered -1."""
+        sets = [sorted({*map(number_of, members(name))} - {-1}) for name in self.names]
+        columns = np.array([number for own in sets for number in own], np.int32)
+        bounds = np.cumsum([0, *map(len, sets)], dtype=np.int32)
+        parts = np.ones(len(columns), np.float32), columns, bounds
+        return scipy.sparse.csr_array(parts, (len(sets), width))[self.codes]
+
+    def strata(self) -> np.ndarray:
+        """Numbers each row by its rarest label, so that a stratified sample keeps rare labels."""
+        if not self.several:
+            return self.codes
+        counts = self.counts()
+        rank = {x: at for at, x in enumerate(sorted(sorted_labels(counts), key=counts.__getitem__))}
+        return self.by_label(lambda own: min((rank.get(x, 0) for x in own), default=len(rank)))
+
     def renamed(self, name_of: Callable[[Label], Label]) -> "Examples":
-        """Maps the labels to new ones, merging those that become equal."""
-        codes, names = _coded(list(map(name_of, self.names)))
+        """Maps the labels to new ones, also within sets, merging those that become equal."""
+        return self.recoded((lambda own: label_set(map(name_of, own))) if self.several else name_of)
+
+    def recoded(self, new_of: Callable[[Any], Any]) -> "Examples":
+        """Maps each row's label, or whole set of labels, to a new one."""
+        codes, names = _coded(list(map(new_of, self.names)))
         return dataclasses.replace(self, codes=codes[self.codes], names=names)
+
+    def labelled(self, labels: Sequence[Any]) -> "Examples":
+        """Gives each row a new label, or set of labels."""
+        codes, names = _coded(labels)
+        return dataclasses.replace(self, codes=codes, names=names)
 
     def distinct(self) -> np.ndarray:
         """Marks one row of each text, so that copies cannot make its words look common."""
@@ -199,7 +235,7 @@ def _numbers(array: np.ndarray, block: int = 4096) -> Iterator[int]:
         yield from array[start : start + block].tolist()
 
 
-def _coded(labels: Sequence[Label]) -> tuple[np.ndarray, list[Label]]:
+def _coded(labels: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:
     numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
     return np.fromiter(map(numbers.__getitem__, labels), np.int32), list(numbers)
 
@@ -233,12 +269,12 @@ def read_examples(
     """Converts rows to examples, and records in `dropped` each row that is left out."""
     seen = set()
     for row in rows:
-        text, labels = columns.text_of(row), columns.labels_of(row)
-        label = _as_label(labels[0]) if len(labels) == 1 else None
-        if label not in seen and _is_totals(row):
+        text, label = columns.text_of(row), columns.label_of(row)
+        if (label not in seen or label == ()) and _is_totals(row):
             dropped.setdefault("a row of totals", []).append(row.place)
         elif label is None:
-            dropped.setdefault("several labels" if labels else "no label", []).append(row.place)
+            why = "several labels" if columns.labels_of(row) else "no label"
+            dropped.setdefault(why, []).append(row.place)
         elif not text.strip():
             dropped.setdefault("no text", []).append(row.place)
         else:
@@ -253,22 +289,3 @@ def _is_totals(row: Row) -> bool:
     cells = [plain(str(value)[:60]) for value in row.cells.values() if not is_blank(value)]
     rests = [cell[found.end() :] if (found := _TOTAL.match(cell)) else cell for cell in cells]
     return rests != cells and all(map(_FIGURE.fullmatch, rests))
-
-
-def _as_label(value: Any) -> Label:
-    if isinstance(value, str):
-        return value.strip()
-    return value if isinstance(value, int | float | Decimal) else str(value).strip()
-
-
-def label_key(label: object) -> str:
-    """Normalises a label's spelling: letter case, stray spaces, a full stop at the end."""
-    key = plain(label).replace(" ", "").replace("\u200b", "")
-    if _WHOLE.fullmatch(key):  # Programs turn the number 1 into 1.0 on their own.
-        return key[:-2]
-    return key.rstrip(".。") or key
-
-
-def sorted_labels(labels: Iterable[Label]) -> list[Label]:
-    """Sorts distinct labels, numbers before strings."""
-    return sorted(set(labels), key=lambda label: (isinstance(label, str), label))

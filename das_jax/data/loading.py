@@ -1,19 +1,32 @@
 """Reads the files that a config names into examples. `corpus.py` splits them."""
 
+import dataclasses
 import itertools
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from das_jax.config.data_fields import SEQUENCE_SOURCES
-from das_jax.data import demo, labels, layout, masks, published, side_columns, spool, tables
+from das_jax.data import (
+    demo,
+    label_rows,
+    label_styles,
+    labels,
+    layout,
+    masks,
+    published,
+    side_columns,
+    spool,
+    tables,
+)
 from das_jax.data.columns import Columns, find_columns
 from das_jax.data.examples import Dropped, Example, Examples, read_examples
-from das_jax.data.rows import LABEL_NAMES, Hints, Row, plain
+from das_jax.data.label_cells import LabelSet, LabelStyle, members
+from das_jax.data.rows import LABEL_NAMES, Hints, Row, is_blank, plain
 from das_jax.support import files, limits, parallel
 from das_jax.support.archives import File
 from das_jax.support.errors import UserError, listing
@@ -48,6 +61,15 @@ def hints_of(config: ConfigDict) -> Hints:
         raise UserError(f"--header is {data.header!r}. Give the number of its row, or none.")
     names = tuple(data.text_columns), data.label_column
     return Hints(*names, data.encoding, separator, data.quote, data.header, data.sheet)
+
+
+def asked_of(config: ConfigDict) -> label_styles.Asked:
+    """Collects what the user said about the labels. The papers' data sets have one a text."""
+    data = config.data
+    separator = (_SPELLED | {"newline": "\n"}).get(data.label_separator, data.label_separator)
+    by_paper = data.several_labels == "auto" and data.source in published.SOURCES
+    several = "drop" if by_paper else data.several_labels
+    return label_styles.Asked(separator, several, data.empty_labels)
 
 
 def paths_of(config: ConfigDict) -> list[str]:
@@ -85,21 +107,32 @@ def load(config: ConfigDict, store: Store) -> Loaded:
     if data.source == "occupation" and len(paths.get("all", ())) > 1:
         name += " (its dev and test rows, split anew)"
 
-    entry = _read(name, paths, config, store)
+    # How the labels are written shows only in the whole column, so such files are read twice.
+    entry = _read(name, paths, config, store, LabelStyle())
+    columns, decisions = Columns.restored(entry["columns"]), entry["decisions"]
+    if columns.style != LabelStyle():
+        entry = _read(name, paths, config, store, columns.style)
     everything, spelled = labels.respelled(spool.opened(entry), data.merge_labels)
-    notes, dropped = [*entry["notes"], *notes, *spelled], entry["dropped"]
+    notes, dropped = [*entry["notes"], *notes, *decisions, *spelled], entry["dropped"]
     edges = itertools.pairwise(np.cumsum([0, *entry["sizes"]]))
     parts = {part: everything[slice(*edge)] for part, edge in zip(paths, edges, strict=True)}
     parts = _without_hidden_labels(parts, entry["guessed"], dropped, notes)
-    columns = Columns(tuple(entry["text_columns"]), entry["label_column"])
+    for part, examples in parts.items():
+        parts[part], gathered = label_rows.gathered(examples)
+        notes += gathered
     notes += labels.check_column(name, columns.label, next(iter(parts.values())))
     parts = _without_small_labels(parts, min_count, dropped)
     side = {key.removeprefix("side_"): x for key, x in entry.items() if key.startswith("side_")}
     return Loaded(name, parts, dropped, side, columns, notes=tuple(notes))
 
 
-def _read(name: str, paths: layout.Layout, config: ConfigDict, store: Store) -> Entry:
-    """The examples of all parts end to end, each part's size, the columns and the dropped rows."""
+def _read(
+    name: str, paths: layout.Layout, config: ConfigDict, store: Store, style: LabelStyle
+) -> Entry:
+    """The examples of all parts end to end, each part's size, the columns and the dropped rows.
+
+    Labels are read in `style`. With the default one, the columns get the style that they show.
+    """
     every = [x for group in paths.values() for source in group for x in tables.files_of(source)]
     layout.check_size(name, sum(file.size for file in every), limits.TRAINING_BYTES)
     hints, column, blocks = hints_of(config), config.deception.column, not config.deception.words
@@ -108,7 +141,16 @@ def _read(name: str, paths: layout.Layout, config: ConfigDict, store: Store) -> 
     data, notes, guessed = config.data, list[str](), list[str]()
     split_column = data.split_column or ("" if "all" in paths else "none")
     named = side_columns.Named(data.group_column, split_column, data.time_column)
-    side, codes = side_columns.Collector(named), list[np.ndarray]()
+    side, codes, keys = side_columns.Collector(named), list[np.ndarray](), list[np.ndarray]()
+    survey, asked = label_styles.Survey(), asked_of(config)
+
+    def surveyed(rows: Iterable[Row], own: Columns, part: str) -> Iterator[Row]:
+        for row in rows:
+            value = own.label_cell(row)
+            # A held-out split may have no labels at all, which says nothing about empty sets.
+            if part in ("all", "train") or not (is_blank(value) or value == []):
+                survey.add(value, own.text_of(row))
+            yield row
 
     def examples_of(part: str, source: tables.Source) -> Iterator[Example]:
         first = next(iter(columns), None)
@@ -120,7 +162,9 @@ def _read(name: str, paths: layout.Layout, config: ConfigDict, store: Store) -> 
         rows, left_out = masks.masked_rows(table, own, column, blocks), Dropped()
         # Nobody can be asked to mend a published file, so its broken rows are only counted.
         rows = _sound(rows, left_out) if lenient else rows
-        for example in read_examples(rows, own, left_out, rationales, side.add):
+        rows = surveyed(rows, own, part) if style == LabelStyle() else rows
+        styled = dataclasses.replace(own, style=style)
+        for example in read_examples(rows, styled, left_out, rationales, side.add):
             sizes[part] += 1
             yield example
         notes.extend(table.finished[0].lines(left_out))
@@ -132,17 +176,24 @@ def _read(name: str, paths: layout.Layout, config: ConfigDict, store: Store) -> 
         read = (x for part in paths for source in paths[part] for x in examples_of(part, source))
         for part in spool.written(parallel.shown(read, "Reading", "rows")):
             codes.append(part.get("codes", np.zeros(0, np.int32)))
+            keys.append(part.get("keys", np.zeros(0, np.uint64)))
             yield part
         trained = np.concatenate(codes)[: next(iter(sizes.values()))]
         yield {f"side_{key}": value for key, value in side.chosen(trained).items()}
-        yield {"text_columns": columns[0].texts, "label_column": columns[0].label}
+        survey.exhaustive = bool(columns[0].indicators) or plain(columns[0].label) == "cats"
+        survey.repeated = label_rows.texts_with_several(
+            np.concatenate(keys)[: len(trained)], trained
+        )
+        shown, decisions = label_styles.decided(survey, asked)
+        yield {"columns": dataclasses.asdict(dataclasses.replace(columns[0], style=shown))}
+        yield {"decisions": decisions}
         yield {"sizes": [*sizes.values()], "dropped": dropped, "notes": notes, "guessed": guessed}
 
     masked = filter(Path.is_file, (masks.block_file(file.path) for file in every))
     on_disk = sorted({*(file.on_disk for file in every), *masked})
     contents = {str(path): files.digest(path) for path in on_disk}
     names = {part: list(map(str, group)) for part, group in paths.items()}
-    settings = names, hints, column, blocks, lenient, rationales, named
+    settings = names, hints, column, blocks, lenient, rationales, named, asked, style
     return store.under(contents, settings).entry("examples", make)
 
 
@@ -180,7 +231,15 @@ def _without_small_labels(parts: Splits, min_count: int, dropped: Dropped) -> Sp
     if min_count == 1:
         return parts
     counts = parts["all" if "all" in parts else "train"].counts()
-    small = {name: part.by_label(counts.__getitem__) < min_count for name, part in parts.items()}
+
+    def common(labels: Any) -> LabelSet:
+        return tuple(label for label in members(labels) if counts[label] >= min_count)
+
+    def is_small(labels: Any) -> bool:
+        return labels != () and not common(labels)
+
+    small = {name: part.by_label(is_small) > 0 for name, part in parts.items()}
     if places := [place for name, part in parts.items() for place in part[small[name]].places]:
         dropped[f"label with fewer than {min_count} rows"] = places
-    return {name: part[~small[name]] for name, part in parts.items()}
+    kept = {name: part[~small[name]] for name, part in parts.items()}
+    return {name: part.recoded(common) if part.several else part for name, part in kept.items()}

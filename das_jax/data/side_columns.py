@@ -61,7 +61,8 @@ class Collector:
                 )
         if self._opened:
             return
-        self._opened, taken = True, {*map(plain, (*columns.texts, columns.label, *self._named))}
+        self._opened = True
+        taken = {*map(plain, (*columns.names, *columns.indicators, *self._named))}
         samples = {
             name: [plain(v) for row in table.sample if not is_blank(v := row.cells.get(name))]
             for key, name in present.items()

@@ -4,6 +4,7 @@ import collections
 from collections.abc import Mapping
 
 import numpy as np
+import scipy.sparse
 
 from das_jax.data.examples import Examples, sorted_labels
 
@@ -22,6 +23,8 @@ def split(
     Every label keeps an example in `train`. What rounding withholds from one label, up to `carry`
     rows, goes to the next, so that rare labels are held out in proportion too.
     """
+    if examples.several:
+        return _split_sets(examples, shares, seed)
     (rows, bounds), codes = copies(examples.groups), examples.codes
     owners, sizes = codes[rows[bounds[:-1]]], np.diff(bounds)
     rng, names = np.random.default_rng(seed), ["train", *shares]
@@ -43,6 +46,49 @@ def split(
                 for code, count in taken.items():
                     in_train[code] -= count
     return {name: examples[home == number] for number, name in enumerate(names)}
+
+
+def _split_sets(examples: Examples, shares: Mapping[str, float], seed: int) -> dict[str, Examples]:
+    """Iterative stratification (Sechidis et al. 2011) of whole groups, from the rarest label up.
+
+    A label with a group for each split gets one in each, and the others stay in `train`.
+    """
+    names, share = ["train", *shares], np.array([1 - sum(shares.values()), *shares.values()])
+    _, group, sizes = np.unique(examples.groups, return_inverse=True, return_counts=True)
+    by_group = _label_counts(examples, group)
+    by_label = by_group.tocsc()
+    waiting = np.diff(by_label.indptr)  # Each label's groups that have no split yet.
+    too_rare = waiting < len(names)
+    home, held = np.full(len(sizes), -1), np.zeros((len(waiting), len(names)))
+    filled, rng = np.zeros(len(names)), np.random.default_rng(seed)
+    for label in np.argsort(waiting, kind="stable"):
+        own = by_label.indices[by_label.indptr[label] : by_label.indptr[label + 1]]
+        for chosen in rng.permutation(own[home[own] < 0]):
+            entries = slice(*by_group.indptr[chosen : chosen + 2])
+            labels, counts = by_group.indices[entries], by_group.data[entries]
+            # Rare labels may swell a small split, but only by half.
+            has_room = (filled == 0) | (filled + sizes[chosen] <= 1.5 * share * len(examples))
+            lacking = np.flatnonzero((held[label] == 0) & has_room)
+            if too_rare[label] or ((waiting[labels] == 1) & (held[labels, 0] == 0)).any():
+                side = 0
+            elif len(lacking):
+                side = lacking[0]
+            else:
+                load = (held[label] + counts[labels == label] / 2) / share
+                side = int(np.where(has_room, load, np.inf).argmin())
+            home[chosen] = side
+            held[labels, side] += counts
+            filled[side] += sizes[chosen]
+            waiting[labels] -= 1
+    return {name: examples[home[group] == number] for number, name in enumerate(names)}
+
+
+def _label_counts(examples: Examples, group: np.ndarray) -> scipy.sparse.csr_array:
+    """Counts each group's rows of each label: [groups, labels + 1]. The last is the empty set."""
+    numbers = {label: at for at, label in enumerate([*sorted_labels(examples.counts()), None])}
+    marked = examples.recoded(lambda labels: labels or (None,))
+    rows = scipy.sparse.csr_array((np.ones(len(group)), (group, np.arange(len(group)))))
+    return rows @ marked.indicator(lambda label: numbers.get(label, -1), len(numbers))
 
 
 def by_time(
@@ -69,7 +115,10 @@ def folds(examples: Examples, count: int, seed: int) -> np.ndarray:
     _, first, group, sizes = np.unique(examples.groups, True, True, True)
     shuffled = np.argsort(first)[np.random.default_rng(seed).permutation(len(first))]
     filled, homes = np.zeros(count, int), np.zeros(len(first), int)
-    for number in shuffled[np.argsort(examples.codes[first[shuffled]], kind="stable")]:
+    strata = examples.strata()[first]
+    if examples.several:  # A group goes by the rarest label of all its rows.
+        np.minimum.at(strata, group, examples.strata())
+    for number in shuffled[np.argsort(strata[shuffled], kind="stable")]:
         homes[number] = filled.argmin()
         filled[homes[number]] += sizes[number]
     return homes[group]

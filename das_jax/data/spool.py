@@ -50,9 +50,8 @@ def opened(entry: Entry) -> Examples:
         return text.decode(errors=_LENIENT), place.decode(errors=_LENIENT), rationale, mask
 
     rows = np.arange(len(ends))
-    return Examples(
-        read, lambda: entry["keys"], rows, entry["masked"], entry["codes"], entry["names"]
-    )
+    names = [tuple(name) if isinstance(name, list) else name for name in entry["names"]]
+    return Examples(read, lambda: entry["keys"], rows, entry["masked"], entry["codes"], names)
 
 
 def _record(example: Example) -> bytes:

@@ -12,7 +12,8 @@ from das_jax.data.rows import Hints, Row
 from das_jax.support import files, limits
 from das_jax.support.archives import File
 
-_LABEL = re.compile(r"(?<!\S)__label__(\S+)[ \t]*")
+# Some files put a comma between their labels.
+_LABEL = re.compile(r"(?<![^\s,])__label__(\S+?)(?:,\s*(?=__label__)|(?!\S)[ \t]*)")
 _LABEL_TO_TAB = re.compile(r"(?<!\S)__label__((?:(?!__label__)[^\t]){1,80})\t")
 
 
