@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence, Set
 from decimal import Decimal
 from pathlib import Path
@@ -60,11 +61,13 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
     """A text classifier that says which words decided.
 
     `config` is a preset's name, a config file, a ConfigDict, or a dict such as
-    `{"optim.epochs": 3}`. A search can set one field, as in `config__optim__epochs`.
+    `{"optim.epochs": 3}`. A search can set one field, as in `config__optim__epochs`. `fast`
+    leaves the pretrained term out; after `fit`, `pretrained_` says what became of that term.
     """
 
-    def __init__(self, config: configs.ConfigLike = None) -> None:
+    def __init__(self, config: configs.ConfigLike = None, fast: bool = False) -> None:
         self.config = config
+        self.fast = fast
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Gives `config`, and with `deep` each of its fields as `config__SECTION__FIELD`."""
@@ -103,11 +106,14 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
         from das_jax.classifier.fit import fit
         from das_jax.classifier.prepare import prepare
 
-        config = configs.load(self.config)
+        config = configs.load(self.config, {"fast": True} if self.fast else {})
         corpus = split_loaded(_loaded(X, y, groups, sample_weight), config)
         given = getattr(y, "dtype", None)
         dtype = given if isinstance(given, np.dtype) and given.kind in "biuf" else None
         fitted = fit(corpus, prepare(corpus, config, TEMPORARY, folder.load_reference(config)))
+        self.pretrained_ = fitted.choice
+        if fitted.choice and fitted.choice.outcome == "unavailable":
+            warnings.warn(fitted.choice.note, stacklevel=2)
         return self._use(with_best_highlight(fitted.model, fitted.held_out)[0], dtype)
 
     def predict(self, X: Iterable[Any], masks: Masks = None) -> np.ndarray:

@@ -24,6 +24,8 @@ settings.load_profile("quick")
 # The tests' models are tiny, so nearly all of their time would go to optimising compiled code.
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 jax.config.update("jax_disable_most_optimizations", True)
+# With few rows the default model looks for an encoder. No test may find or fetch one.
+os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": os.devnull}
 
 ROOT = Path(__file__).parent.parent
 TINY_BERT = ROOT / "tests/tiny_bert"

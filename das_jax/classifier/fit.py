@@ -13,6 +13,8 @@ from das_jax.classifier import calibration, held_out
 from das_jax.classifier.held_out import Calibrated, HeldOut
 from das_jax.classifier.model import Cases, Model
 from das_jax.classifier.prepare import Prepared
+from das_jax.classifier.pretrained import choice as choosing
+from das_jax.classifier.pretrained.choice import Choice
 from das_jax.classifier.term import Term
 from das_jax.classifier.terms import TERMS
 from das_jax.data.corpus import Corpus
@@ -22,6 +24,7 @@ from das_jax.training.hosts import ALONE, Hosts
 from das_jax.training.selection import History
 
 _COSTLY_FOLDS = 5
+_BESIDE_PRETRAINED = 0.4  # The share of its usual scale that calibration expects of another term.
 
 Terms = dict[str, Term]
 
@@ -40,10 +43,12 @@ class Fitted(NamedTuple):
     history: History
     held_out: list[HeldOut]  # The folds, and last the validation split, with each text once.
     second_opinion: SecondOpinion | None
+    choice: Choice | None = None  # Of the pretrained term, if it was considered.
 
 
 def fit(corpus: Corpus, data: Prepared, folder: Path | None = None, hosts: Hosts = ALONE) -> Fitted:
     """Trains every term, then calibrates. Process 0 calls this; the others call `assist`."""
+    data, choice = choosing.with_encoder(corpus, data)
     # Rows that were held out only to calibrate are the user's training data all the same.
     refit = corpus.valid_is_from_train and not data.is_large
     terms, refitted = _train(data, folder, hosts, refit)
@@ -54,17 +59,23 @@ def fit(corpus: Corpus, data: Prepared, folder: Path | None = None, hosts: Hosts
     ]
     parts = [part.take(part.examples.once()) for part in parts]
 
-    rows, config = len(corpus.train), data.config
-    prior = [term.prior_scale(rows) for term in terms.values()] if len(terms) > 1 else [1.0]
-    calibrated = held_out.calibrate(parts, prior, config.abstain.target_accuracy, config.seed)
+    config, calibrated = data.config, _calibrate(parts, corpus, data)
+    if choice and choice.is_used:
+        plain = [part._replace(model=choosing.without_term(part.model)) for part in parts]
+        without = _calibrate(plain, corpus, data)
+        if not (choice := choosing.judged(choice, model, calibrated, without)).is_used:
+            model, parts, calibrated = choosing.without_term(model), plain, without
     parts = [part._replace(model=calibrated.applied(part.model)) for part in parts if part.examples]
     # Folds have judged every training row already.
     second_opinion = _second_opinion(model, calibrated) if corpus.folds is None else None
-    model = dataclasses.replace(calibrated.applied(model), terms=terms | refitted)
+    final = {name: refitted.get(name, term).finished() for name, term in model.terms.items()}
+    model = dataclasses.replace(calibrated.applied(model), terms=final)
+    if choice and choice.is_used:
+        choice = choice._replace(slowdown=choosing.slowdown(model, data.train))
     if config.data.keep_examples:
         more = corpus.valid if corpus.valid_is_from_train else []
         model = dataclasses.replace(model, cases=_cases(model, corpus.train + more))
-    return Fitted(model, list(model.network.history), parts, second_opinion)
+    return Fitted(model, list(model.network.history), parts, second_opinion, choice)
 
 
 def assist(data: Prepared, folder: Path | None, hosts: Hosts) -> Terms:
@@ -85,6 +96,17 @@ def _train(data: Prepared, folder: Path | None, hosts: Hosts, refit: bool) -> tu
     terms = assist(data, folder, hosts)
     more, refitted = local()
     return terms | more, refitted
+
+
+def _calibrate(parts: list[HeldOut], corpus: Corpus, data: Prepared) -> Calibrated:
+    terms, config = parts[0].model.terms, data.config
+    prior = [
+        term.prior_scale(len(corpus.train))
+        * (_BESIDE_PRETRAINED if choosing.NAME in terms.keys() - {name} else 1)
+        for name, term in terms.items()
+    ]
+    prior = prior if len(terms) > 1 else [1.0]
+    return held_out.calibrate(parts, prior, config.abstain.target_accuracy, config.seed)
 
 
 def _folds(corpus: Corpus, data: Prepared, final: Model, shown: bool) -> Iterator[HeldOut]:

@@ -77,9 +77,11 @@ class Model:
         longest = min(self.preprocessor.max_tokens or _COMPILED_TOKENS, _COMPILED_TOKENS)
         for length in LENGTHS[: np.searchsorted(LENGTHS, longest) + 1]:
             text = Example("字 " * length, mask=self.empty_mask)  # Loads jieba too.
+            terms = {name: x for name, x in self.terms.items() if length <= x.longest_shape}
+            model = dataclasses.replace(self, terms=terms)
             for texts in [text], [text, text]:
-                self.predict(texts)
-                self.explain(texts)
+                model.predict(texts)
+                model.explain(texts)
 
     @property
     def empty_mask(self) -> tuple[()] | None:

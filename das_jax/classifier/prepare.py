@@ -23,6 +23,7 @@ from das_jax.data.corpus import Corpus
 from das_jax.data.examples import Example, Examples, sorted_labels
 from das_jax.keywords import lists, signal
 from das_jax.pretrained import Pretrained
+from das_jax.pretrained.sentences import SentenceEncoder
 from das_jax.support import files, parallel
 from das_jax.support.errors import UserError, listing
 from das_jax.support.store import TEMPORARY, Entry, Store
@@ -57,6 +58,7 @@ class Prepared:
     reference: reference.Reference | None
     corpus_fingerprint: str
     rule: SingleLabel = dataclasses.field(default_factory=SingleLabel)
+    encoder: SentenceEncoder | None = None  # The pretrained term's; folds share it.
     folder: Path | None = None  # For checkpoints.
     hosts: Hosts = ALONE
     programs: dict[Any, Any] = dataclasses.field(

@@ -58,6 +58,7 @@ class Term(abc.ABC):
     distributed: ClassVar[bool] = False  # All hosts fit it together; else process 0 does.
     bias: np.ndarray  # [labels]: the part of the logits that does not depend on the text.
     cost: float = 0.0  # A token's time, as a multiple of the default network's.
+    longest_shape: float = np.inf  # A text with more tokens than this compiles nothing new.
     exact: bool = True  # Whether the evidence sums to the logits.
     # Just after fitting: doubtful training rows, and their logits had each been left out.
     left_out: tuple[np.ndarray, np.ndarray] | None = None
@@ -88,6 +89,10 @@ class Term(abc.ABC):
     def enabled(cls, config: ConfigDict) -> bool:
         """Whether a model with this config has the term."""
         return True
+
+    def finished(self) -> Self:
+        """Gives the term without what only training needed."""
+        return self
 
     def prior_scale(self, rows: int) -> float:
         """Gives the scale that calibration starts from, beside other terms, for `rows` of data."""

@@ -84,6 +84,10 @@ def _lead(
         corpus, fitted._replace(model=model), {"valid": prepared.valid, "test": test}
     )
     scores = {split: each.scores for split, each in scored.items()}
+    if fitted.choice and "valid" in scores:
+        # Without the timing, so that one seed gives one file.
+        chosen = fitted.choice._asdict().items()
+        scores["valid"]["pretrained"] = {name: x for name, x in chosen if name != "slowdown"}
     if "test" in scores:
         tested = model.abstention.after_test(*evaluation.answered_accuracy(scores["test"]))
         model = dataclasses.replace(model, abstention=tested)
@@ -166,6 +170,8 @@ def _say_result(
             say(f"  Removing the words cost {accuracy:.1f} of accuracy and {f1:.1f} of macro-F1.")
     if fell_short(fitted.history, config.optim.keep):
         say("No epoch came within 2 points of the reference's accuracy; the most accurate is kept.")
+    if fitted.choice:
+        say(fitted.choice.note)
     say(model.abstention.note)
     if model.cases:
         say(f"{path / 'model'} holds the training texts, as you asked. Keep the whole run private.")

@@ -1,6 +1,6 @@
 """The fields of the model and its training."""
 
-from das_jax.config.encoders import BERT_WINDOW, ENCODER_DEFAULTS
+from das_jax.config.encoders import BERT_WINDOW, ENCODER_DEFAULTS, FAMILIES
 from das_jax.config.field import Field
 from das_jax.support import limits
 
@@ -27,6 +27,8 @@ MODEL_FIELDS = {
     "model.layers": Field(int, "Encoder layers. By encoder: 1, or all of BERT's.", low=1, high=48),
     "model.heads": Field(4, "Transformer heads.", low=1, high=64),
     "model.window": Field(BERT_WINDOW, "BERT reads windows of this many word pieces.", low=1),
+    "model.family": Field("bert", "Of BERT; its checkpoint decides.", FAMILIES, before="bert"),
+    "model.norm_epsilon": Field(1e-12, "Of BERT's norms; its checkpoint decides.", before=1e-12),
     "model.dropout": Field(
         float, "The share of features dropped in training. By encoder.", high=0.95
     ),
@@ -58,6 +60,20 @@ MODEL_FIELDS = {
     "ngrams.enabled": Field(bool, "Add a linear n-gram term to the logits. By reading."),
     "ngrams.cost": Field(1.0, "The SVM cost C that the term is fitted with.", low=1e-6),
     "ngrams.max_weights": Field(8_000_000, "The most n-grams times labels stored.", low=10_000),
+    "pretrained.enabled": Field(
+        bool,
+        "Add a frozen encoder's term. By default it is tried on few rows, and kept if it helps.",
+        before=False,
+    ),
+    "pretrained.encoder": Field(
+        "", "Its hub name, NAME@REVISION or folder; by the texts' language if empty.", before=""
+    ),
+    "pretrained.layers": Field(
+        0, "Read the states of this layer; 0 leaves it to the encoder.", before=0
+    ),
+    "pretrained.prompt": Field(
+        "", "Put before each text, if not the encoder's own; E5 wants 'query: '.", before=""
+    ),
     "loss.classification": Field(
         "categorical", "binary_sum is the paper's Equation 8.", ("categorical", "binary_sum")
     ),

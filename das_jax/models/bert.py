@@ -1,13 +1,21 @@
-"""BERT (Devlin et al. 2019) as an encoder, and its restricted form (Pruthi et al. 2020)."""
+"""BERT (Devlin et al. 2019) and its kin as an encoder, and restricted BERT (Pruthi et al. 2020).
+
+DistilBERT, RoBERTa and XLM-R differ from BERT only in their weights. MPNet adds a bias by distance
+to the attention scores. ModernBERT has rotary positions, local attention and its norms first.
+"""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from ml_collections import FrozenConfigDict
 
+from das_jax.config import encoders
 from das_jax.models.layers import (
+    MASKED,
     Keys,
     dropout,
     masked_log_softmax,
@@ -17,45 +25,126 @@ from das_jax.models.layers import (
 )
 
 
-def _norm(name: str) -> nn.LayerNorm:
-    return nn.LayerNorm(epsilon=1e-12, use_fast_variance=False, name=name)
+class Arithmetic(NamedTuple):
+    """How a frozen encoder computes. The defaults are right for training."""
+
+    bfloat16: bool = False  # Dense layers round their inputs to it, and still sum in float32.
+    # Gradients take attention weights, gates and each norm's divisor as constants. The encoder is
+    # then linear, so gradient x input loses nothing (Ali et al. 2022, conservative propagation).
+    linearised: bool = False
+
+    def constant(self, x: jax.Array) -> jax.Array:
+        """Marks a factor that a linearised encoder does not differentiate."""
+        return jax.lax.stop_gradient(x) if self.linearised else x
+
+    def product(
+        self, x: jax.Array, kernel: jax.Array, *args: object, **kwargs: object
+    ) -> jax.Array:
+        """Multiplies [rows, in] by [in, out], in the place of a dense layer's `dot_general`."""
+        if not self.bfloat16:
+            return x @ kernel
+        narrow = x.astype(jnp.bfloat16), kernel.astype(jnp.bfloat16)
+        return jnp.dot(*narrow, preferred_element_type=jnp.float32)
+
+    def gelu(self, x: jax.Array) -> jax.Array:
+        """Computes the exact GELU."""
+        return x * self.constant(0.5 + 0.5 * jax.lax.erf(x * 0.5**0.5))
+
+
+class Norm(nn.Module):
+    """Layer normalisation, whose divisor `Arithmetic` may hold constant."""
+
+    config: FrozenConfigDict
+    arithmetic: Arithmetic
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        """Normalises the last axis, with float32 statistics."""
+        centred = x - x.mean(-1, keepdims=True, dtype=jnp.float32)
+        variance = jnp.square(centred).mean(-1, keepdims=True) + self.config.norm_epsilon
+        normal = centred * self.arithmetic.constant(jax.lax.rsqrt(variance))
+        normal *= self.param("scale", nn.initializers.ones, x.shape[-1:])
+        if self.config.family != "modernbert":
+            normal += self.param("bias", nn.initializers.zeros, x.shape[-1:])
+        return normal.astype(x.dtype)
 
 
 class Layer(nn.Module):
-    """One Transformer layer of BERT, with the norm after each residual."""
+    """One Transformer layer."""
 
     config: FrozenConfigDict
     number: int
+    arithmetic: Arithmetic
 
     @nn.compact
     def __call__(
-        self, x: jax.Array, allowed: jax.Array, keys: Keys, muted: jax.Array | None = None
+        self,
+        x: jax.Array,
+        allowed: jax.Array,
+        bias: jax.Array | None,
+        keys: Keys,
+        muted: jax.Array | None = None,
     ) -> tuple[jax.Array, jax.Array]:
         """Gives new states and attention scores [B, heads, rows, T], under `allowed` [B, rows, T].
 
-        With `muted` [B, T], only [CLS] gets a new state, and takes nothing from those positions.
+        `bias` [heads, T, T] is added to the scores. With `muted` [B, T], only [CLS] gets a new
+        state, and takes nothing from those positions.
         """
-        config, width = self.config, x.shape[-1]
+        config, arithmetic = self.config, self.arithmetic
+        residual = x if muted is None else x[:, :1]
 
-        def dense(name: str, values: jax.Array, size: int = width) -> jax.Array:
-            # A key's bias would cancel in the softmax.
-            return per_token(nn.Dense(size, use_bias=name != "key", name=name), values)
+        def norm(name: str, values: jax.Array) -> jax.Array:
+            return Norm(config, arithmetic, name=name)(values)
+
+        def dropped(values: jax.Array, site: int) -> jax.Array:
+            return dropout(values, keys, config, site=2 * self.number + site)
+
+        if config.family == "modernbert":
+            x = norm("mix_norm", x) if self.number else x  # The vectors were just normalised.
+            mixed, scores = self._attend(x, allowed, bias, muted)
+            x = residual + dropped(mixed, 1)
+            normal = norm("norm", x)
+            inner, gate = (self._dense(name, normal, config.hidden) for name in ("inner", "gate"))
+            gated = arithmetic.constant(arithmetic.gelu(inner)) * gate
+            return x + dropped(self._dense("outer", gated, config.width), 2), scores
+        mixed, scores = self._attend(x, allowed, bias, muted)
+        x = norm("mix_norm", residual + dropped(mixed, 1))
+        inner = arithmetic.gelu(self._dense("inner", x, config.hidden))
+        return norm("norm", x + dropped(self._dense("outer", inner, config.width), 2)), scores
+
+    def _dense(self, name: str, x: jax.Array, size: int) -> jax.Array:
+        # A key's bias would cancel in the softmax.
+        has_bias = name != "key" and self.config.family != "modernbert"
+        layer = nn.Dense(size, use_bias=has_bias, dot_general=self.arithmetic.product, name=name)
+        return per_token(layer, x)
+
+    def _attend(
+        self, x: jax.Array, allowed: jax.Array, bias: jax.Array | None, muted: jax.Array | None
+    ) -> tuple[jax.Array, jax.Array]:
+        """Multi-head self-attention, and its scores."""
+        config = self.config
 
         def by_head(name: str, values: jax.Array) -> jax.Array:
-            return dense(name, values).reshape(*values.shape[:2], config.heads, -1)
+            found = self._dense(name, values, config.width)
+            return found.reshape(*values.shape[:2], config.heads, -1)
 
         key, value = by_head("key", x), by_head("value", x)
         if muted is not None:
             x, allowed, value = x[:, :1], allowed[:, :1], value * ~muted[..., None, None]
         query = by_head("query", x)
+        if config.family == "modernbert":
+            is_local = self.number % encoders.GLOBAL_EVERY > 0
+            base = encoders.LOCAL_ROTARY_BASE if is_local else encoders.GLOBAL_ROTARY_BASE
+            query, key = _rotated(query, base), _rotated(key, base)
+            if is_local:
+                far = jnp.abs(_offsets(key.shape[1])) > encoders.LOCAL_WINDOW // 2
+                bias = MASKED * far[None]
         scores = jnp.einsum("bqhd,bkhd->bhqk", query * query.shape[-1] ** -0.5, key)
-        weights = masked_softmax(scores, allowed[:, None], axis=-1)
+        if bias is not None:
+            scores += bias[:, : x.shape[1]]
+        weights = self.arithmetic.constant(masked_softmax(scores, allowed[:, None], axis=-1))
         mixed = jnp.einsum("bhqk,bkhd->bqhd", weights.astype(x.dtype), value)
-        mixed = dense("mix", mixed.reshape(x.shape))
-        x = _norm("mix_norm")(x + dropout(mixed, keys, config, site=2 * self.number + 1))
-        outer = dense("outer", nn.gelu(dense("inner", x, config.hidden), approximate=False))
-        outer = dropout(outer, keys, config, site=2 * self.number + 2)
-        return _norm("norm")(x + outer), scores
+        return self._dense("mix", mixed.reshape(x.shape), config.width), scores
 
 
 class Bert(nn.Module):
@@ -65,14 +154,21 @@ class Bert(nn.Module):
     """
 
     config: FrozenConfigDict
+    arithmetic: Arithmetic = Arithmetic()
 
     def setup(self) -> None:
         """Declares the position vectors, those of [CLS] and [SEP], and the layers."""
         config, zeros = self.config, nn.initializers.zeros
         self.frame = self.param("frame", zeros, (2, config.width))
-        self.positions = self.param("positions", zeros, (config.window + 2, config.width))
-        self.norm = _norm("norm")
-        self.layers = [Layer(config, number) for number in range(config.layers)]
+        self.norm = Norm(config, self.arithmetic)
+        self.layers = [Layer(config, number, self.arithmetic) for number in range(config.layers)]
+        if config.family == "modernbert":
+            self.final_norm = Norm(config, self.arithmetic)
+        else:
+            self.positions = self.param("positions", zeros, (config.window + 2, config.width))
+        if config.family == "mpnet":
+            shape = encoders.DISTANCE_BUCKETS, config.heads
+            self.by_distance = self.param("by_distance", zeros, shape)
 
     def __call__(self, x: jax.Array, mask: jax.Array, keys: Keys) -> jax.Array:
         """Maps word-piece vectors [B, T, D] to the last layer's states [B, T, D]."""
@@ -92,10 +188,8 @@ class Bert(nn.Module):
         """
 
         def read(keys: Keys, x: jax.Array, mask: jax.Array, marked: jax.Array) -> list[jax.Array]:
-            state, allowed = self._start(x, mask, marked)
-            for layer in self.layers[:-1]:
-                state, _ = layer(state, allowed, keys)
-            state, scores = self.layers[-1](state, allowed, keys, _framed(marked) & muted)
+            framed, places, allowed = self._start(x, mask, marked)
+            (*_, state), scores = self.stack(framed, places, allowed, keys, _framed(marked) & muted)
             logs = masked_log_softmax(scores[:, :, 0].mT, allowed[:, 0, :, None])
             own = logs[:, 1:-1] + _log_length(mask)
             # Repeated at each piece, so that a sum over pieces weighs windows by their length.
@@ -111,27 +205,50 @@ class Bert(nn.Module):
         self, x: jax.Array, mask: jax.Array, keys: Keys = None, marked: jax.Array | None = None
     ) -> list[jax.Array]:
         """States [B, T + 2, D] before each layer and after the last, with [CLS] and [SEP]."""
-        first, allowed = self._start(x, mask, marked)
-        states = [first]
+        return self.stack(*self._start(x, mask, marked), keys)[0]
+
+    def stack(
+        self,
+        x: jax.Array,
+        places: jax.Array,
+        allowed: jax.Array,
+        keys: Keys = None,
+        muted: jax.Array | None = None,
+    ) -> tuple[list[jax.Array], jax.Array]:
+        """Runs the layers on vectors [B, T, D] that include [CLS] and [SEP].
+
+        A row may hold several texts end to end: `places` [B, T] counts within each, and `allowed`
+        [B, T, T] keeps them apart. Gives `every_layer`'s states, and the last attention scores.
+        """
+        family, bias = self.config.family, None
+        if family != "modernbert":
+            x += jnp.asarray(self.positions)[places]
+        if family == "mpnet":
+            bias = jnp.asarray(self.by_distance).T[:, _distance_buckets(x.shape[1])]
+        states = [self.norm(x)]
         for layer in self.layers:
-            states.append(layer(states[-1], allowed, keys)[0])
-        return states
+            own = muted if layer is self.layers[-1] else None
+            state, scores = layer(states[-1], allowed, bias, keys, own)
+            states.append(state)
+        if family == "modernbert":
+            states[-1] = self.final_norm(states[-1])
+        return states, scores
 
     def _start(
         self, x: jax.Array, mask: jax.Array, marked: jax.Array | None
-    ) -> tuple[jax.Array, jax.Array]:
-        """The first states, and which position may attend to which.
+    ) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """The vectors with [CLS] and [SEP], their places, and which may attend to which.
 
         With `marked`, pieces attend within their own group, and only [CLS] attends to [CLS].
         """
         place, closing = jnp.arange(x.shape[1] + 2), mask.sum(axis=1, keepdims=True) + 1
         x = jnp.pad(x * mask[..., None], ((0, 0), (1, 1), (0, 0))).at[:, 0].set(self.frame[0])
-        x += (place == closing)[..., None] * self.frame[1] + self.positions[: len(place)]
+        x += (place == closing)[..., None] * self.frame[1]
         allowed = (place <= closing)[:, None]
         if marked is not None:
             together = _framed(marked)[:, :, None] == _framed(marked)[:, None]
             allowed &= (together & (place > 0)) | (place == 0)[:, None]
-        return self.norm(x), allowed
+        return x, place, allowed
 
     def _by_window(
         self, read: Callable[..., list[jax.Array]], keys: Keys, *arrays: jax.Array
@@ -153,3 +270,24 @@ def _framed(marked: jax.Array) -> jax.Array:
 
 def _log_length(mask: jax.Array) -> jax.Array:
     return jnp.log(jnp.maximum(mask.sum(1), 1))[:, None, None]
+
+
+def _offsets(length: int) -> np.ndarray:
+    """[T, T]: how far each key lies after each query."""
+    return np.arange(length) - np.arange(length)[:, None]
+
+
+def _rotated(x: jax.Array, base: float) -> jax.Array:
+    """Rotary positions (Su et al. 2021) for queries or keys [B, T, heads, d]."""
+    half = x.shape[-1] // 2
+    angles = np.arange(x.shape[1])[:, None, None] * base ** (-np.arange(half) / half)
+    cos, sin = (jnp.asarray(turn(angles), x.dtype) for turn in (np.cos, np.sin))
+    first, second = x[..., :half], x[..., half:]
+    return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
+
+
+def _distance_buckets(length: int) -> np.ndarray:
+    """[T, T]: MPNet's bucket of each offset, exact below 8 and then in half octaves up to 128."""
+    offsets, half = _offsets(length), encoders.DISTANCE_BUCKETS // 2
+    edges = [*range(1, 8), *8 * 2 ** (np.arange(8) / 2)]
+    return np.searchsorted(edges, np.abs(offsets), side="right") + half * (offsets > 0)

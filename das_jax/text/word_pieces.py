@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -40,6 +41,29 @@ class WordPieces:
     def frame(self) -> list[int]:
         """The ids that open and close a text, such as [CLS] and [SEP]."""
         return [number + 1 for number in self._tokenizer.encode("").ids]
+
+    @functools.cached_property
+    def unknown(self) -> list[int]:
+        """The id of a piece that the vocabulary lacks, such as [UNK], if there is one."""
+        found = map(self._tokenizer.token_to_id, ("[UNK]", "<unk>"))
+        return [number + 1 for number in found if number is not None]
+
+    @property
+    def loses_capitals(self) -> bool:
+        """Whether a word is unknown only for its capitals, as CT is to bert-base-chinese."""
+        capitals, small = (set(self.ids(word)) & set(self.unknown) for word in ("CT", "ct"))
+        return bool(capitals and not small)
+
+    def lower_cased(self) -> "WordPieces":
+        """Makes a tokenizer that first turns capitals into small letters."""
+        definition = json.loads(self.definition)
+        steps = [{"type": "Lowercase"}, *filter(None, [definition["normalizer"]])]
+        definition["normalizer"] = {"type": "Sequence", "normalizers": steps}
+        return WordPieces(json.dumps(definition, ensure_ascii=False))
+
+    def ids(self, text: str) -> list[int]:
+        """Splits one string into pieces."""
+        return [n + 1 for n in self._tokenizer.encode(text, add_special_tokens=False).ids]
 
     def inputs(self, texts: Tokenized) -> Inputs:
         """Splits tokenised texts into word pieces, leaving out those of deleted tokens."""

@@ -26,7 +26,7 @@ def classifier(
     if reference:
         config = configs.load(config, {"deception.reference": reference()})
     start = time.perf_counter()
-    model, history, _, _ = fit(
+    model, history, *_ = fit(
         corpus,
         prepare(corpus, config, cells.store(folder), model_folder.load_reference(config)),
         folder,

@@ -83,11 +83,7 @@ def test_a_text_is_read_past_its_first_window_whatever_its_batch(bert):
     assert_allclose(bert.network.logits(bert.preprocessor([*texts, ""]))[:2], alone, atol=1e-4)
 
 
-def test_a_bad_checkpoint_is_named(tmp_path, monkeypatch):
-    def offline(name, file):
-        raise ConnectionError
-
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+def test_a_bad_checkpoint_is_named(tmp_path):
     with pytest.raises(UserError, match=r"nobody/nothing is no folder.*offline, give a folder"):
         pretrained.load("nobody/nothing")
     with pytest.raises(UserError, match="has 2 layers"):
@@ -98,8 +94,8 @@ def test_a_bad_checkpoint_is_named(tmp_path, monkeypatch):
     (copy / "model.safetensors").write_bytes(b"cut short")
     with pytest.raises(UserError, match="damaged"):
         pretrained.load(str(copy))
-    (copy / "config.json").write_text('{"model_type": "roberta"}')
-    with pytest.raises(UserError, match="model_type 'roberta'"):
+    (copy / "config.json").write_text('{"hidden_act": "relu"}')
+    with pytest.raises(UserError, match="hidden_act 'relu'"):
         pretrained.load(str(copy))
     with pytest.raises(UserError, match="only for BERT"):
         configs.load({"text.pretrained": TINY_BERT})

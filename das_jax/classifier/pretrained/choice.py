@@ -1,0 +1,166 @@
+"""Whether a model tries the pretrained term, and whether it keeps it."""
+
+import dataclasses
+import timeit
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from das_jax import config as configs
+from das_jax import pretrained
+from das_jax.classifier.calibration import scaled_sum
+from das_jax.classifier.held_out import Calibrated
+from das_jax.classifier.model import Model
+from das_jax.classifier.prepare import Prepared
+from das_jax.config import encoders
+from das_jax.data.corpus import Corpus
+from das_jax.pretrained import hub
+from das_jax.text.preprocessing import Tokenized
+from das_jax.text.tokens import Tokens
+
+NAME = "pretrained"  # In `TERMS`.
+_ENABLED = "pretrained.enabled"
+
+# The term is tried up to this many rows, or rows a label, unless they have too many tokens.
+_FEW_ROWS, _FEW_A_LABEL, _MOST_TOKENS = 5000, 50, 1_200_000
+_LEAST_ROWS = 20  # Fewer held-out rows show nothing.
+# A clear gain lowers the held-out loss by this share, and by this many standard errors.
+_LEAST_GAIN, _STANDARD_ERRORS = 0.03, 1.28
+_SAMPLED_TOKENS = 2000
+_ENGLISH = {"the", "of", "and", "to", "is", "my", "for", "with", "what", "how", "you", "that", "it"}
+
+
+class Choice(NamedTuple):
+    """What became of the pretrained term. The scores are of held-out rows."""
+
+    outcome: str  # kept, forced, dropped (no clear gain), unavailable or too_long.
+    encoder: str
+    revision: str = ""
+    unknown_share: float | None = None  # Of the training texts' word pieces.
+    rows: int = 0
+    accuracy: float | None = None
+    accuracy_without: float | None = None
+    loss: float | None = None
+    loss_without: float | None = None
+    slowdown: float | None = None  # Of prediction, on this machine.
+
+    @property
+    def is_used(self) -> bool:
+        """Whether the model has the term."""
+        return self.outcome in ("kept", "forced")
+
+    @property
+    def note(self) -> str:
+        """Says what was chosen, what it gained and what it costs."""
+        if self.outcome == "unavailable":
+            return (
+                f"Pretrained term: left out, as {self.encoder} could not be downloaded. With so "
+                "few rows it often adds several points. Train again online, or give its folder "
+                "as --config.pretrained.encoder."
+            )
+        if self.outcome == "too_long":
+            return (
+                f"Pretrained term: not tried, as the texts have over {_MOST_TOKENS:,} tokens. To "
+                f"try it, add --config.pretrained.encoder={self.encoder}."
+            )
+        verdicts = {"kept": "kept", "forced": "added, as you asked"}
+        verdict = verdicts.get(self.outcome, "left out, as it showed no clear gain")
+        parts = [f"Pretrained term ({self.encoder}): {verdict}."]
+        if self.rows:
+            parts.append(
+                f"On {self.rows:,} held-out rows, accuracy is {self.accuracy:.1%} with it and "
+                f"{self.accuracy_without:.1%} without, and log loss {self.loss:.2f} and "
+                f"{self.loss_without:.2f}."
+            )
+        parts.append(f"It does not know {self.unknown_share:.1%} of the word pieces.")
+        if self.slowdown:
+            parts.append(
+                f"Prediction takes about {self.slowdown:.0f} times as long; --fast leaves it out."
+            )
+        return " ".join(parts)
+
+
+def with_encoder(corpus: Corpus, data: Prepared) -> tuple[Prepared, Choice | None]:
+    """Loads the encoder if the term is to be trained, and settles `pretrained.enabled`."""
+    options, tokens = data.config.pretrained, data.train.tokens
+    is_asked = bool(options.enabled or options.encoder)
+    without = dataclasses.replace(data, config=configs.load(data.config, {_ENABLED: False}))
+    if data.config.fast or options.enabled is False or not (is_asked or _may_help(corpus, data)):
+        return without, None
+    name = options.encoder or usual_encoder(tokens)
+    if not is_asked and len(tokens.ids) > _MOST_TOKENS:
+        return without, Choice("too_long", name)
+    layers = options.layers or encoders.SENTENCE_LAYERS.get(name)
+    try:
+        checkpoint = hub.Checkpoint(name)
+        encoder = pretrained.load_sentence_encoder(checkpoint, layers, options.prompt)
+    except hub.Unreachable:
+        if is_asked:
+            raise
+        return without, Choice("unavailable", name)
+    sample = data.train.take(np.arange(0, len(tokens), 1 + len(tokens.ids) // 100_000))
+    unknown = np.isin(encoder.word_pieces.inputs(sample).pieces, encoder.word_pieces.unknown)
+    share = float(unknown.sum() / max(unknown.size, 1))
+    choice = Choice("forced" if options.enabled else "kept", name, checkpoint.revision, share)
+    config, encoder = configs.load(data.config, {_ENABLED: True}), encoder.remembering()
+    return dataclasses.replace(data, config=config, encoder=encoder), choice
+
+
+def judged(choice: Choice, model: Model, with_term: Calibrated, without: Calibrated) -> Choice:
+    """Compares two calibrations on the same rows, and drops a term with no clear gain."""
+    (losses, right), (others, others_right) = (_by_row(model, x) for x in (with_term, without))
+    gains, is_clear = others - losses, False
+    if len(gains) > 1:
+        scores = (float(x.mean()) for x in (right, others_right, losses, others))
+        choice = Choice(*choice[:4], len(gains), *scores)
+        error = gains.std(ddof=1) / np.sqrt(len(gains))
+        is_clear = gains.mean() > max(_LEAST_GAIN * others.mean(), _STANDARD_ERRORS * error)
+        is_clear &= right.sum() >= others_right.sum()
+    return choice if is_clear or choice.outcome == "forced" else choice._replace(outcome="dropped")
+
+
+def without_term(model: Model) -> Model:
+    """Gives the model with its other terms."""
+    return dataclasses.replace(model, terms={n: x for n, x in model.terms.items() if n != NAME})
+
+
+def slowdown(model: Model, texts: Tokenized) -> float:
+    """Times prediction with the term against that without, on the first of these texts."""
+    count = max(int(np.searchsorted(texts.tokens.bounds[1:], _SAMPLED_TOKENS)), 1)
+
+    def seconds(timed: Model) -> float:
+        # The first run may compile, and a fresh copy of the texts has nothing cached.
+        return min(
+            timeit.repeat(lambda: timed.predict(texts.take(np.arange(count))), repeat=2, number=1)
+        )
+
+    return seconds(model) / seconds(without_term(model))
+
+
+def _may_help(corpus: Corpus, data: Prepared) -> bool:
+    """Few rows, and the default kind of model. The demo and the papers' recipes stay as set."""
+    config, rows = data.config, len(corpus.train)
+    is_recipe = not config.ngrams.enabled or config.model.encoder == "bert"
+    if corpus.generated or is_recipe or config.deception.weight or config.deception.reference:
+        return False
+    held_out = len(corpus.valid) + (0 if corpus.folds is None else rows)
+    return held_out >= _LEAST_ROWS and rows <= max(_FEW_ROWS, _FEW_A_LABEL * len(data.labels))
+
+
+def usual_encoder(tokens: Tokens) -> str:
+    """Chooses by language. English is told by its commonest words, as others use ASCII too."""
+    counts = np.bincount(tokens.ids, minlength=len(tokens.words))
+    foreign = [not word.isascii() and word.isalpha() for word in tokens.words]
+    common = [word in _ENGLISH for word in tokens.words]
+    is_english = counts @ common > 0.04 * counts.sum() and counts @ foreign < 0.1 * counts.sum()
+    return encoders.SENTENCES_ENGLISH if is_english else encoders.SENTENCES_MULTILINGUAL
+
+
+def _by_row(model: Model, calibrated: Calibrated) -> Sequence[np.ndarray]:
+    """The loss of each row whose label was trained, and whether its answer is right."""
+    rule, gold = model.rule, calibrated.gold
+    logits = scaled_sum(calibrated.logits, calibrated.scales)[gold >= 0]
+    gold = gold[gold >= 0]
+    losses = [rule.log_loss(logits[[row]], gold[[row]])[0] for row in range(len(gold))]
+    return np.array(losses), rule.correct(rule.choose(logits), gold)
