@@ -22,7 +22,9 @@ from das_jax.classifier import results
 from das_jax.classifier.model import Model
 from das_jax.data.examples import Example, Text, with_masks
 from das_jax.inference import folder
-from das_jax.reports import cards, render
+from das_jax.reports import cards
+from das_jax.reports.explain_page import served_page
+from das_jax.reports.origin import Origin
 from das_jax.support import files, limits, parallel
 from das_jax.support.errors import UserError
 
@@ -122,8 +124,11 @@ class Admission:
             self._free[large] += 1
 
 
-def make_app(model: Model, hosts: list[str] | None = None) -> FastAPI:
-    """Builds the web app. `hosts` are the names that requests may address; None allows any."""
+def make_app(model: Model, hosts: list[str] | None = None, path: str = "das_jax") -> FastAPI:
+    """Builds the web app. `hosts` are the names that requests may address; None allows any.
+
+    The page calls the model after the last name in its `path`.
+    """
     # FastAPI's own documentation pages load scripts from other sites.
     app = FastAPI(title="das_jax", version=__version__, docs_url=None, redoc_url=None)
     app.add_middleware(Admission)
@@ -178,14 +183,7 @@ def make_app(model: Model, hosts: list[str] | None = None) -> FastAPI:
 
     @app.get("/", include_in_schema=False)
     def page() -> HTMLResponse:
-        return HTMLResponse(
-            render(
-                "serve.html",
-                labels=len(model.labels),
-                note=model.abstention.note,
-                highlight=model.highlight,
-            )
-        )
+        return HTMLResponse(served_page(model, Origin.today(path)))
 
     @app.post("/card", include_in_schema=False)
     async def card(request: PredictRequest) -> Response:
@@ -229,6 +227,6 @@ def serve(model: str, port: int = 8000, host: str = "127.0.0.1") -> None:
     name = f"[{bound}]" if family == socket.AF_INET6 else bound
     # A page on another site can point its own name at loopback; such requests carry that name.
     hosts = ["localhost", name, host] if ipaddress.ip_address(bound).is_loopback else None
-    config = uvicorn.Config(make_app(loaded, hosts), log_level="warning")
+    config = uvicorn.Config(make_app(loaded, hosts, model), log_level="warning")
     print(f"Ready at http://{name}:{port}/")
     uvicorn.Server(config).run([listener])

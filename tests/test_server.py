@@ -122,7 +122,7 @@ def test_the_page_explains_a_pasted_text(server, page):
     page.fill("#text", HOSTILE)
     page.click("#classify")
     assert page.text_content(".das-card .text") == HOSTILE
-    assert page.text_content(".das-card strong") == "<b>odd</b>"
+    assert page.text_content(".das-card .outcome bdi") == "<b>odd</b>"
 
 
 @pytest.mark.experiment

@@ -36,8 +36,10 @@ def audit(
     record = whole.audit(model, examples, lines, rows)
     if out.suffix.lower() == ".html":
         from das_jax.reports.audit_report import audit_report
+        from das_jax.reports.origin import Origin
 
-        files.write_text(out, audit_report(model, record, examples, table.path.name))
+        origin = Origin.of_table(model_path, table)
+        files.write_text(out, audit_report(model, record, examples, origin))
     else:
         files.write_json(out, record)
     print(*record["verdict"], f"Wrote {out}.", sep="\n")

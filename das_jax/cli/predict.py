@@ -43,7 +43,7 @@ def explain(
     model, table, columns = open_inputs(config, model_path)
     chosen = model.labels.chosen(label), model.labels.chosen(against)
     if out.suffix.lower() == ".html":
-        return _write_page(model, table, columns, out, *chosen)
+        return _write_page(model, model_path, table, columns, out, chosen)
 
     def answer(texts: list[Example]) -> list[results.Record]:
         return results.explanations(model, model.explain(texts, *chosen), top_k)
@@ -95,9 +95,16 @@ def joined(cells: dict[str, Any], record: results.Record) -> results.Record:
 
 
 def _write_page(
-    model: Model, table: tables.Table, columns: Columns, out: Path, label: int, against: int
+    model: Model,
+    model_path: str,
+    table: tables.Table,
+    columns: Columns,
+    out: Path,
+    chosen: tuple[int, int],
 ) -> None:
-    from das_jax.reports import cards, render
+    from das_jax.reports import cards
+    from das_jax.reports.explain_page import explain_page, with_ids
+    from das_jax.reports.origin import Origin
 
     rows = list(itertools.islice(examples_of(model, table, columns), limits.PAGE_ROWS + 1))
     if len(rows) > limits.PAGE_ROWS:
@@ -110,9 +117,11 @@ def _write_page(
         labels = columns.labels_of(row)
         return example._replace(label=labels[0]) if len(labels) == 1 else example
 
-    shown = list(cards.explain_as_cards(model, itertools.starmap(labelled, rows), label, against))
-    values = {"name": table.path.name, "note": model.abstention.note, "highlight": model.highlight}
-    files.write_text(out, render("explanations.html", cards=shown, **values))
+    origin = Origin.of_table(model_path, table)
+    given = itertools.starmap(labelled, rows)
+    examples = with_ids([row for row, _ in rows], given, columns.names, origin)
+    shown = list(cards.explain_as_cards(model, examples, *chosen))
+    files.write_text(out, explain_page(model, shown, origin))
     _say_written(model, out, collections.Counter(card.reason for card in shown))
 
 

@@ -18,6 +18,7 @@ from das_jax.classifier.run_scores import on_seen_rows, score_run
 from das_jax.config.data_fields import SEQUENCE_SOURCES
 from das_jax.data import checks
 from das_jax.data.corpus import Corpus, load_corpus
+from das_jax.data.loading import paths_of
 from das_jax.data.trained_rows import TrainedRows
 from das_jax.inference import folder
 from das_jax.seq2seq.pairs import load_pairs
@@ -69,6 +70,7 @@ def _lead(
     corpus: Corpus, prepared: Prepared, path: Path, store: Store, say: Say, hosts: Hosts
 ) -> None:
     # After the input is known to be good, so that a mistake in it is answered at once.
+    from das_jax.reports.origin import Origin
     from das_jax.reports.run_report import run_report
 
     test = prepared.preprocessor.corpus(corpus.test, prepared.store.under("test"))[1]
@@ -98,7 +100,8 @@ def _lead(
             names = "accuracy", "macro_f1", "tail_f1"
             scores[split]["with_removed_words"] = {name: found.scores[name] for name in names}
     config = prepared.config
-    report = run_report(corpus, config, fitted, scored, statistics, findings, audited)
+    origin = Origin.today(path, corpus.name, paths_of(config))
+    report = run_report(corpus, config, fitted, scored, statistics, findings, audited, origin)
     trained = TrainedRows.of(corpus, config.data.near_copies)
     trained.save(path / run_folder.TRAINED_ROWS, run_folder.PRIVATE)
     folder.save(model, path / "model")
@@ -193,6 +196,7 @@ def _train_sequences(
     config = configs.resolve(config, len(pairs.train))
     path = held.begin(config, pairs.fingerprint)
 
+    from das_jax.reports.origin import Origin
     from das_jax.seq2seq.fit import fit as fit_translator
     from das_jax.seq2seq.report import sequence_report
     from das_jax.seq2seq.translator import summary
@@ -204,7 +208,8 @@ def _train_sequences(
     say(f"Data: {pairs.name}. Pairs: {sizes}.")
     model, history = fit_translator(pairs, config, path, hosts)
     scores = {"valid": model.evaluate(pairs.valid), "test": model.evaluate(pairs.test)}
-    report = sequence_report(pairs, config, model, history, scores)
+    origin = Origin.today(path, pairs.name, paths_of(config))
+    report = sequence_report(pairs, config, model, history, scores, origin)
     folder.save(model, path / "model")
     run_folder.finish(path, history, report, scores)
 

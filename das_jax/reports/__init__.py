@@ -2,6 +2,8 @@
 
 import jinja2
 
+from das_jax.reports import messages, wording
+
 LOADER = jinja2.PackageLoader("das_jax.reports")
 TEMPLATES = jinja2.Environment(
     loader=LOADER,
@@ -10,8 +12,17 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.filters["percent"] = lambda share: "–" if share is None else f"{share:.1%}"
-TEMPLATES.filters["count"] = "{:,}".format
+TEMPLATES.globals["t"] = wording.bilingual
+TEMPLATES.filters.update(
+    chance=wording.chance,
+    count="{:,}".format,
+    listed=wording.listed,
+    name=wording.name,
+    percent=wording.percent,
+    place=messages.place,
+    texts=wording.texts,
+    translated=messages.translated,
+)
 TEMPLATES.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
 
 

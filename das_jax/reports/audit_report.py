@@ -3,31 +3,62 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from das_jax.audit.verdicts import alarm
+from das_jax.audit import HIGHLIGHTS, verdicts
+from das_jax.audit.forbidden import most_alarming
+from das_jax.audit.sentences import MOSTLY
 from das_jax.classifier.model import Model
+from das_jax.classifier.results import Record
 from das_jax.data.examples import Example
 from das_jax.reports import cards, plots, render
+from das_jax.reports.origin import Origin
 
 
 def audit_report(
-    model: Model, record: Mapping[str, Any], examples: Sequence[Example], name: str
+    model: Model, record: Mapping[str, Any], examples: Sequence[Example], origin: Origin
 ) -> str:
     """Renders an audit's record as a page."""
-    titles = {
-        "comprehensiveness": "Top words deleted (higher is better)",
-        "sufficiency": "Only the top words kept (lower is better)",
-    }
-    figures = {t: plots.deletion_curves(record["faithfulness"], m) for m, t in titles.items()}
     by_place = {example.place: example for example in examples}
     rows = [by_place[case["place"]] for case in record["cases"]]
-    shown = zip(record["cases"], cards.explain_as_cards(model, rows), strict=True)
-    entries = record["forbidden"]["entries"] if record["forbidden"] else []
+    rows = [row._replace(place=origin.short(row.place)) for row in rows]
+    listed = record["forbidden"] or {"entries": [], "rows": 0}
+    entries = sorted(listed["entries"], key=lambda entry: -verdicts.alarm(entry["verdicts"]))
     return render(
         "audit.html",
         audit=record,
-        entries=sorted(entries, key=lambda entry: -alarm(entry["verdicts"])),
-        name=name,
-        figures=figures,
-        cases=list(shown),
-        highlight=model.highlight,
+        model=model,
+        origin=origin,
+        trust={highlight: trust(record, highlight) for highlight in HIGHLIGHTS},
+        foreign=record["unfamiliar"] > MOSTLY,
+        entries=[entry | _summary(entry["trials"], entry["verdicts"]) for entry in entries],
+        all_listed=listed["rows"] and _summary([listed], listed["together"]),
+        texts_to_clear=verdicts.TEXTS_TO_CLEAR,
+        figures={
+            measure: plots.deletion_curves(record["faithfulness"], measure)
+            for measure in ("comprehensiveness", "sufficiency")
+        },
+        cases=list(zip(record["cases"], cards.explain_as_cards(model, rows), strict=True)),
     )
+
+
+def trust(record: Mapping[str, Any], highlight: str) -> str:
+    """Gives a highlight's verdict, or `hiding`: a good mean cannot excuse hiding a listed word."""
+    if record["forbidden"] and record["forbidden"]["verdicts"][highlight] == "used_but_hidden":
+        return "hiding"
+    if record["unfamiliar"] > MOSTLY:
+        return "inconclusive"
+    return record["highlights"][highlight]["verdict"]
+
+
+def _summary(trials: Sequence[Record], found: verdicts.Verdicts) -> Record:
+    """The worse of two verdicts, totals over the trials, and the trial that is most alarming."""
+    summary: Record = {
+        "verdict": max(found.values(), key=verdicts.VERDICTS.index),
+        "tested": verdicts.texts_tested(trials),
+        "tried": sum(trial["tested_rows"] for trial in trials),
+        "changed": sum(map(verdicts.changed_answers, trials)),
+        "trial": most_alarming(trials) if trials else None,
+    }
+    if trial := summary["trial"]:
+        summary["trial_changed"] = verdicts.changed_answers(trial)
+        summary["moved"] = max(effect["mean"] for effect in verdicts.effects(trial))
+    return summary

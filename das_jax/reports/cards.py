@@ -1,30 +1,26 @@
 """One explained text as HTML: the same card in reports, pages, notebooks and the server."""
 
-import collections
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from das_jax.classifier import results
+from das_jax.classifier.abstention import Abstention
 from das_jax.classifier.model import Model
 from das_jax.data.examples import Example
-from das_jax.reports import render
-
-# A token's shade is the number of these shares of the text's largest weight that it reaches.
-_SHADES = (0.08, 0.2, 0.4, 0.7)
-_WORDS_SHOWN = 5
+from das_jax.reports import passages, render, wording
 
 
-class Mark(NamedTuple):
-    """A highlighted token, with the plain text before it."""
+class View(NamedTuple):
+    """A text coloured for one label, with word lists that are drawn from those same colours."""
 
-    before: str  # The text since the last mark.
-    text: str
-    evidence: float
-    attention: float
-    evidence_shade: int  # From -4 to 4.
-    attention_shade: int  # From 0 to 4.
+    label: Any
+    rival: Any  # The one label that it is compared with, if any.
+    probability: float | None  # With several labels a text, that this one applies.
+    passages: list[passages.Passage]
+    supporting: list[tuple[str, float]]
+    opposing: list[tuple[str, float]]
 
 
 class Card(NamedTuple):
@@ -32,43 +28,20 @@ class Card(NamedTuple):
 
     html: str
     text: str
-    prediction: str
-    gold: str | None
-    abstain: bool
+    place: str
+    predicted: list[str]  # Empty if no label applies, or there is no text.
+    gold: list[str] | None
     reason: str
 
-
-def shades(weights: np.ndarray) -> np.ndarray:
-    """Converts a text's token weights to signed shades from -4 to 4."""
-    sizes = np.abs(weights) / max(np.abs(weights).max(initial=0), 1e-6)
-    return np.searchsorted(_SHADES, sizes) * np.sign(weights).astype(int)
-
-
-def _marks(text: str, tokens: Sequence[results.Token]) -> list[Mark]:
-    evidence = shades(np.array([token.evidence for token in tokens]))
-    # Only what exceeds an even spread, or attention that prefers nothing would shade everything.
-    attention = shades(np.maximum([token.attention - 1 / len(tokens) for token in tokens], 0))
-    marks, done = [], 0
-    for index in np.flatnonzero(evidence | attention).tolist():
-        token = tokens[index]
-        before, word, done = text[done : token.start], text[token.start : token.end], token.end
-        shaded = int(evidence[index]), int(attention[index])
-        marks.append(Mark(before, word, token.evidence, token.attention, *shaded))
-    return [*marks, Mark(text[done:], "", 0, 0, 0, 0)]
+    @property
+    def right(self) -> bool:
+        """Whether the answer, or the best guess, is what the file says."""
+        return self.gold is not None and set(self.gold) == set(self.predicted)
 
 
-def _strongest(text: str, tokens: Sequence[results.Token]) -> tuple[list[str], list[str]]:
-    """The words with the most summed evidence for, and against."""
-    totals: dict[str, float] = collections.defaultdict(float)
-    for token in tokens:
-        totals[text[token.start : token.end]] += token.evidence
-    floor = _SHADES[0] * max(map(abs, totals.values()), default=0)
-    words = [word for word in totals if any(map(str.isalnum, word)) and abs(totals[word]) > floor]
-    words.sort(key=lambda word: -abs(totals[word]))
-    return (
-        [word for word in words if totals[word] > 0][:_WORDS_SHOWN],
-        [word for word in words if totals[word] < 0][:_WORDS_SHOWN],
-    )
+def members(answer: Any) -> list[Any]:
+    """Lists the labels of an answer, which is one label or a set of them."""
+    return list(answer) if isinstance(answer, tuple | list) else [answer]
 
 
 def card(
@@ -76,21 +49,46 @@ def card(
     record: results.Record,
     contrast: results.Record | None = None,
     gold: Any = None,
-    title: str = "",
+    place: str = "",
+    abstention: Abstention | None = None,
 ) -> Card:
-    """Renders a row of `results.explanations`. `contrast` is one against another label."""
-    gold = None if gold is None else str(gold)
-    contrast = record if "against" in record else contrast
+    """Renders an explanation's record. `contrast` is one against another label."""
+    empty = record["reason"] == "empty"
+    predicted = [] if empty else list(map(str, members(record["prediction"])))
+    gold = None if gold is None else list(map(str, members(gold)))
+    made = Card("", text, place, predicted, gold, record["reason"])
+    if "labels" in record:
+        views = [_view(text, x["label"], x, x["probability"]) for x in record["labels"]]
+    else:
+        own = [record, contrast] if contrast and "against" not in record else [record]
+        views = [_view(text, each["explained"], each) for each in own]
+        if gold and not made.right and record["explained"] == record["prediction"]:
+            views.reverse()  # For an error, the first question is why the other label lost.
+    threshold = abstention.threshold if abstention else None
     html = render(
         "card.html",
+        card=made,
         record=record,
-        gold=gold,
-        title=title,
-        marks=_marks(text, record["tokens"]),
-        rival=contrast and contrast["against"],
-        words=contrast and _strongest(text, contrast["tokens"]),
+        views=[] if empty else views,
+        never_answers=abstention is not None and threshold is None,
+        shortfall=threshold and _told_apart(record["probability"], threshold),
     )
-    return Card(html, text, str(record["prediction"]), gold, record["abstain"], record["reason"])
+    return made._replace(html=html)
+
+
+def _view(text: str, label: Any, record: results.Record, probability: float | None = None) -> View:
+    shown = passages.passages(text, record["tokens"])
+    words = passages.strongest(shown, 1), passages.strongest(shown, -1)
+    return View(label, record.get("against"), probability, shown, *words)
+
+
+def _told_apart(probability: float, threshold: float) -> tuple[str, str]:
+    """Formats both with the fewest digits that are exact enough to tell them apart."""
+    for digits in range(5):
+        found, needed = (wording.chance(x, digits) for x in (probability, threshold))
+        if found != needed and ">" not in needed:
+            break
+    return found, needed
 
 
 def explain_as_cards(
@@ -110,11 +108,18 @@ def explain_as_cards(
         others[np.arange(len(texts)), explained.label] = -np.inf
         wrong = (numbers >= 0) & (numbers != explained.label) & (label < 0)
         rivals = model.explain(texts, explained.label, np.where(wrong, numbers, others.argmax(1)))
-        spelled = [
-            gold if n < 0 else model.labels[n] for gold, n in zip(golds, numbers, strict=True)
-        ]
         records = (results.explanations(model, each) for each in (explained, rivals))
-        return list(map(card, [e.text for e in chunk], *records, spelled, [e.place for e in chunk]))
+        return [
+            card(e.text, record, contrast, _spelled(model, e.label), e.place, model.abstention)
+            for e, record, contrast in zip(chunk, *records, strict=True)
+        ]
 
     for cards in model.in_chunks(work, rows):
         yield from cards
+
+
+def _spelled(model: Model, gold: Any) -> list[Any] | None:
+    """Lists a row's labels as the model spells them."""
+    if gold is None:
+        return None
+    return [x if (n := model.labels.number(x)) < 0 else model.labels[n] for x in members(gold)]

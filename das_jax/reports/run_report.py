@@ -1,6 +1,5 @@
 """report.html, the page about a run."""
 
-import collections
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,17 +7,18 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from das_jax import config as configs
-from das_jax.classifier import evaluation, metrics
+from das_jax.classifier import metrics
 from das_jax.classifier.fit import Fitted
 from das_jax.classifier.model import Model
 from das_jax.classifier.run_scores import Scored, on_seen_rows
 from das_jax.data.checks import Finding
 from das_jax.data.corpus import Corpus
 from das_jax.data.examples import Example, Examples, Label
-from das_jax.reports import cards, plots, render
+from das_jax.reports import breakdown, browser, cards, plots, render
+from das_jax.reports.origin import Origin
 from das_jax.training.selection import best_epoch
 
-_CASES, _CONFUSIONS, _SUSPECTS = 200, 12, 25
+_CASES, _SUSPECTS = 200, 25
 
 
 class Suspect(NamedTuple):
@@ -46,12 +46,54 @@ def run_report(
     statistics: Mapping[str, float],
     findings: Sequence[Finding],
     audited: Mapping[str, Any],
+    origin: Origin,
 ) -> str:
     """Renders the report of a finished run."""
-    model, history = fitted.model, fitted.history
-    doubted = []
     if "test" in scored and scored["test"] is scored.get("valid"):  # The same folds score both.
         scored = {"test": scored["test"]}
+    split = next((name for name in ("test", "valid") if name in scored), None)
+    return render(
+        "report.html",
+        origin=origin,
+        corpus=corpus,
+        config=configs.flatten(config),
+        model=fitted.model,
+        scores={name: scored[name].scores for name in ("test", "valid") if name in scored},
+        split=split,
+        main=split and _main_split(fitted.model, scored[split], config.seed, origin),
+        statistics=statistics,
+        findings=findings,
+        curves=_learning_curves(fitted, best_epoch(fitted.history, config.optim.keep)),
+        suspects=_most_doubtful(corpus, fitted, scored),
+        suspects_cover_train=fitted.second_opinion is not None or corpus.folds is not None,
+        audited=audited,
+    )
+
+
+def _main_split(model: Model, scored: Scored, seed: int, origin: Origin) -> dict[str, Any]:
+    """What the report shows of the split that its headline figures come from."""
+    labels, per_label = breakdown.by_label(model, scored), scored.scores["per_label"]
+    tail = list(map(str, metrics.tail_labels(model.labels.counts_by_name)))
+    shown: list[cards.Card] = []
+    for part in scored.parts:
+        drawn = _spread_over_labels(part.examples, seed)[: _CASES // len(scored.parts)]
+        rows = (row._replace(place=origin.short(row.place)) for row in drawn)
+        shown += cards.explain_as_cards(part.model, rows)
+    return {
+        "labels": labels,
+        "weak": breakdown.weak(labels),
+        "weak_below": breakdown.WEAK_BELOW,
+        "untested": [name for name in model.labels.names if str(name) not in per_label],
+        "confusions": breakdown.confusions(model, scored),
+        "coverages": breakdown.by_coverage(model, scored),
+        "frequency": plots.f1_by_frequency(per_label, tail),
+        "seen": on_seen_rows(scored.scores),
+        "cards": browser.packed(shown),
+    }
+
+
+def _most_doubtful(corpus: Corpus, fitted: Fitted, scored: Mapping[str, Scored]) -> list[Suspect]:
+    model, doubted = fitted.model, []
     for _, examples, judged, _ in scored.values():
         doubted += suspects(model, examples, judged.best, judged.confidence - judged.own)
     if fitted.second_opinion:
@@ -59,50 +101,17 @@ def run_report(
         own = probabilities[np.arange(len(rows)), model.labels.numbers_of(corpus.train[rows])]
         margins = probabilities.max(axis=1) - own
         doubted += suspects(model, corpus.train[rows], probabilities.argmax(axis=1), margins)
-    kept = best_epoch(history, config.optim.keep)
-    losses = {"train_classification": "train, with dropout", "valid_loss": "valid"}
-    figures = {"Classification loss": plots.learning_curve(history, losses, kept)}
-    if "valid_macro_f1" in history[0]:
-        lines = {"valid_accuracy": "accuracy", "valid_macro_f1": "macro-F1"}
-        title = "Validation scores" + " (network alone)" * (len(model.terms) > 1)
-        figures[title] = plots.learning_curve(history, lines, kept)
-    if "valid_attention_mass" in history[0] and not model.preprocessor.impermissible.removed:
-        lines = {"valid_accuracy": "accuracy", "valid_attention_mass": "attention on them"}
-        figures["Impermissible tokens (valid)"] = plots.learning_curve(history, lines, kept)
-        lines = {f"valid_{name}_norm": name for name in ("permissible", "impermissible")}
-        figures["Mean norm of a token's vector"] = plots.learning_curve(history, lines, kept)
+    return sorted(doubted, key=lambda suspect: -suspect.margin)[:_SUSPECTS]
 
-    split = next((name for name in ("test", "valid") if name in scored), None)
-    confusions, shown = [], list[cards.Card]()
-    if split:
-        parts, examples, judged, scores = scored[split]
-        tail = list(map(str, metrics.tail_labels(model.labels.counts_by_name)))
-        figure = plots.f1_by_frequency(scores["per_label"], tail)
-        figures[f"F1 against label frequency ({split})"] = figure
-        pairs = zip(examples.labels, (model.labels[n] for n in judged.best), strict=True)
-        confusions = collections.Counter(p for p in pairs if p[0] != p[1]).most_common(_CONFUSIONS)
-        for part in parts:
-            drawn = _spread_over_labels(part.examples, config.seed)[: _CASES // len(parts)]
-            shown += cards.explain_as_cards(part.model, drawn)
-    return render(
-        "report.html",
-        corpus=corpus,
-        config=configs.flatten(config),
-        model=model,
-        scores={name: each.scores for name, each in scored.items()},
-        with_interval=evaluation.with_interval,
-        on_seen_rows=on_seen_rows,
-        statistics=statistics,
-        findings=findings,
-        figures=figures,
-        split=split,
-        confusions=confusions,
-        suspects=sorted(doubted, key=lambda suspect: -suspect.margin)[:_SUSPECTS],
-        suspects_cover_train=fitted.second_opinion is not None or corpus.folds is not None,
-        cards=shown,
-        audited=audited,
-        highlight=model.highlight,
-    )
+
+def _learning_curves(fitted: Fitted, kept: int) -> dict[str, plots.Plot]:
+    history, curves = fitted.history, {"loss": ["train_classification", "valid_loss"]}
+    if "valid_macro_f1" in history[0]:
+        curves["scores"] = ["valid_accuracy", "valid_macro_f1"]
+    if "valid_attention_mass" in history[0] and not fitted.model.preprocessor.impermissible.removed:
+        curves["mass"] = ["valid_accuracy", "valid_attention_mass"]
+        curves["norms"] = ["valid_permissible_norm", "valid_impermissible_norm"]
+    return {name: plots.learning_curve(history, keys, kept) for name, keys in curves.items()}
 
 
 def _spread_over_labels(examples: Examples, seed: int) -> Examples:

@@ -148,7 +148,7 @@ def test_the_command_is_a_gate_and_its_page_leads_with_the_verdict(tmp_path, pag
     main.main([*flags, pair, f"--out={tmp_path}/c.json", "--fail_on=inconclusive", "--rows=20"])
     main.main([*listed, f"--out={tmp_path}/a.html", "--rows=20"])
     page.goto((tmp_path / "a.html").as_uri())
-    assert "attention hides it, though evidence shows it" in page.inner_text("#verdict strong")
+    assert "Attention hides this, though evidence shows it" in page.inner_text("#use")
     assert "<img src=y" in page.inner_text("#forbidden")
     assert HOSTILE in page.inner_text("#cards")
     for more, message in (

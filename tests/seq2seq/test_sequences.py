@@ -3,6 +3,7 @@ import json
 import jax
 import numpy as np
 import pytest
+from browsing import check, said
 from conftest import HOSTILE, ROOT, read_table, write_lines, write_rows
 from ml_collections import FrozenConfigDict
 from numpy.testing import assert_allclose
@@ -114,6 +115,8 @@ def test_the_report_shows_users_words_as_text(tmp_path, page):
         (train.train(configs.load(config, fields), tmp_path / "run") / "report.html").as_uri()
     )
     assert page.locator(".input").all_inner_texts()[1:-1] == HOSTILE.split()
+    assert "of words right" in said(page, "#quality")
+    check(page)
 
 
 @pytest.mark.experiment
