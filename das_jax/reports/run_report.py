@@ -67,6 +67,7 @@ def run_report(
         suspects=_most_doubtful(corpus, fitted, scored),
         suspects_cover_train=fitted.second_opinion is not None or corpus.folds is not None,
         audited=audited,
+        choice=fitted.choice,
     )
 
 

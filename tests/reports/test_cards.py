@@ -10,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from das_jax.classifier.abstention import Abstention
+from das_jax.classifier.pretrained.choice import Choice
 from das_jax.classifier.results import Token
 from das_jax.data.examples import Example
 from das_jax.data.rows import Row
-from das_jax.reports import cards, messages, passages, wording
+from das_jax.reports import cards, messages, passages, render, wording
 from das_jax.reports.explain_page import with_ids
 from das_jax.reports.origin import Origin
 
@@ -111,3 +112,15 @@ def test_the_warnings_of_the_command_line_have_chinese():
         assert "95% 的正确率承诺" in messages.in_chinese(warning)
     assert messages.in_chinese("Rows dropped (no label)") == "未使用的行（没有标签）"
     assert "&lt;b&gt;{0}" in messages.translated("An unknown <b>{0}")
+
+
+def test_the_report_says_what_became_of_the_pretrained_term():
+    def line(choice):
+        origin = Origin("", "", datetime.date.min)
+        return render("report/pretrained.html", choice=choice, origin=origin)
+
+    kept = line(Choice("kept", "/srv/mini", "", 0, 200, 0.9, 0.85, 0.3, 0.4, 4.2))
+    assert "mini</bdi> was tried and kept" in kept and "srv" not in kept
+    assert "90.0% with it and 85.0% without" in kept and "4 times as long" in kept
+    offline = line(Choice("unavailable", "org/mini"))
+    assert "went on without it" in offline and "%" not in offline

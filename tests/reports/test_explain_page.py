@@ -7,6 +7,7 @@ from browsing import check, said, settle, shown, visit
 from conftest import HOSTILE, ROOT, demo_rows, write_rows
 
 from das_jax import main
+from experiments import pages
 
 THEFT, ARSON = "theft 盗窃", "arson 放火"
 FILLER = "Police arrived that night. Two witnesses gave statements. " * 40
@@ -189,3 +190,12 @@ def test_stored_models_have_pages(page, tmp_path, version):
         assert f"format-{version}" in said(page, "#origin")
     assert shown(page) == [row["text"] for row in rows]
     assert "90% confidence" in said(page, "#summary")
+
+
+@pytest.mark.experiment
+def test_the_benchmark_times_opening_and_each_filter(browser, trained, tmp_path):
+    data = write_rows(tmp_path / "a.csv", demo_rows(40))
+    path = pages.write_page(str(trained), str(data), 1000, tmp_path)
+    times = pages.measure(browser, path, 2)
+    assert len(times) == 6 and all(len(x) == 2 and min(x) > 0 for x in times.values())
+    assert "1,000 texts" in path.read_text("utf-8")

@@ -49,7 +49,8 @@ function filter(start = 0) {
 }
 
 async function unpack(number) {
-  const bytes = Uint8Array.from(atob(data.packs[number][1]), character => character.charCodeAt(0));
+  const binary = atob(data.packs[number][1]), bytes = new Uint8Array(binary.length);
+  for (let at = 0; at < bytes.length; at++) bytes[at] = binary.charCodeAt(at);
   return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
