@@ -23,6 +23,7 @@ from das_jax.support.errors import listing
 _LEAST_ROWS, _LEAST_SHARE = 2, 0.005  # Fewer rows with several labels are taken for slips.
 _LONGEST_CELL, _MOST_CELLS = 2000, 5000  # Of the cells that a separator is judged by.
 _SAMPLED_TEXTS, _SAMPLED_CHARACTERS = 1000, 1000
+_CATCH_ALL = {"other", "others", "misc", "general", "其他", "其它"}  # Every level of a path has one.
 _HALVES = re.compile(r"\d+,(0|00|5|50|25|75)")
 
 
@@ -169,12 +170,12 @@ def _tried(
     kept = set(map(label_key, whole))
     names = names | (kept & set(map(label_key, cells)))
     sets = ({*map(label_key, split(cell, separator, kept))} for cell in joined)
-    shown = sum(len(own) > 1 and own <= names for own in sets)
-    enough = shown >= (max(3, len(joined) / 3) if loose else len(joined) / 5)
-    # Where labels seldom stand alone, a few of them in many orders and combinations show it too.
-    pieces = {piece for own in joined.values() for piece in own}
+    shown = sum(len(own) > 1 and own <= names - _CATCH_ALL for own in sets)
+    enough = shown >= (max(3, len(joined) / 4) if loose else len(joined) / 5)
+    # Few rows leave most cells with a rare part. Then it is enough that parts change places.
     later = {piece for own in joined.values() for piece in own[1:]}
-    mixed = len(pieces) <= len(joined) and 3 * len((firsts | alone) & later) >= len(pieces)
+    moving = len((firsts | alone) & later - _CATCH_ALL)
+    mixed = len(joined) > 1 and moving >= max(len(later) / 5, min(2, len(later) / 2))
     if enough or (mixed and not loose):
         return max(shown, 1), LabelStyle(separator=separator, whole=whole)
     return 0, LabelStyle()
