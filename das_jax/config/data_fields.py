@@ -54,6 +54,9 @@ DATA_FIELDS = {
     "data.time_column": Field(
         "", "A column of dates or numbers; the latest rows are the test.", before=""
     ),
+    "data.stable_split": Field(
+        True, "Split one file by a hash, so that rows keep their side as it grows.", before=False
+    ),
     "data.near_copies": Field(
         True, "Keep near copies in one split, and count them once.", before=False
     ),

@@ -141,16 +141,19 @@ def find_columns(table: Table, need_label: bool, trained: Columns | None = None)
         return tuple(by_name[plain(name)] for name in next(present, ()))
 
     hints, trained = table.hints, trained or Columns((), None)
+    if table.is_review:  # Its `label` replaces the input's, and its `text` any that was unnamed.
+        named_texts = first([hints.text_columns])
+        hints = hints._replace(text_columns=named_texts, label_column="label")
     for name in hints.text_columns:
         if plain(name) not in by_name:
             raise _unclear(table, f"has no column {name!r}", Columns((), None), False)
     layouts = [(texts, label) for texts, label in _LAYOUTS if first([(*texts, label)])]
     usual_texts = [(name,) for name in TEXT_NAMES] + [texts for texts, _ in layouts]
     # Numbered names belong to a file without a header, and mean nothing in another file.
-    remembered = tuple(name for name in trained.texts if not _is_unnamed(name))
+    remembered = tuple(name for name in trained.texts if not is_unnamed(name))
     texts = first([hints.text_columns, remembered, *usual_texts])
     labels = [trained.label, *LABEL_NAMES, "labels", "cats", *(label for _, label in layouts)]
-    named = (x for x in labels if x and x not in texts and not _is_unnamed(x))
+    named = (x for x in labels if x and x not in texts and not is_unnamed(x))
     (label,) = first((x,) for x in ([hints.label_column] if hints.label_column else named)) or (
         None,
     )
@@ -183,7 +186,7 @@ def find_columns(table: Table, need_label: bool, trained: Columns | None = None)
 
 def _indicators(table: Table, texts: tuple[str, ...], trained: Columns) -> tuple[str, ...]:
     """The 0/1 columns, one for each label, unless another column may as well hold the labels."""
-    values = {x: _values(table, x) for x in table.columns if x not in texts and not _is_unnamed(x)}
+    values = {x: _values(table, x) for x in table.columns if x not in texts and not is_unnamed(x)}
     marks = {name: set(map(truth, {*own} - {"-1", *_ERRORS})) for name, own in values.items()}
     # Where only a yes is written, a rare label's column is blank in the first rows.
     blank_is_no = not any(False in own for own in marks.values() if None not in own)
@@ -197,7 +200,8 @@ def _indicators(table: Table, texts: tuple[str, ...], trained: Columns) -> tuple
     return tuple(found) if enough and not named else ()
 
 
-def _is_unnamed(name: str) -> bool:
+def is_unnamed(name: str) -> bool:
+    """Whether a column has only the name of its position."""
     return re.fullmatch(r"column_\d+", name) is not None
 
 
@@ -205,7 +209,7 @@ def _is_aside(table: Table, name: str) -> bool:
     """An unnamed column that few rows fill, or the row numbers that pandas and R add."""
     if name == unnamed(1) and len(table.columns) > 2 and unnamed(2) not in table.columns:
         return True
-    return _is_unnamed(name) and 2 * len(_values(table, name)) < len(table.sample)
+    return is_unnamed(name) and 2 * len(_values(table, name)) < len(table.sample)
 
 
 def _unclear(table: Table, what: str, found: Columns, need_label: bool) -> UserError:

@@ -13,6 +13,7 @@ from das_jax.data import grouping, loading, splits
 from das_jax.data.columns import Columns
 from das_jax.data.examples import Dropped, Example, Examples, Label, sorted_labels
 from das_jax.data.loading import Loaded, Splits
+from das_jax.data.reviews import Review
 from das_jax.data.side_columns import SPLITS
 from das_jax.support import limits
 from das_jax.support.errors import UserError, listing
@@ -38,7 +39,7 @@ class Corpus:
     generated: bool = False
     valid_is_from_train: bool = False
     is_one_file: bool = False  # No split was given, so the test split was made here too.
-    # Each training row's fold, if they are cross-fitted.
+    # Each training row's fold, if they are cross-fitted; -1 for one that every fold trains on.
     folds: np.ndarray | None = dataclasses.field(default=None, compare=False)
     notes: tuple[str, ...] = ()  # How the data was read and split, as lines for the user.
     group_column: str = ""
@@ -94,10 +95,15 @@ def split_loaded(loaded: Loaded, config: ConfigDict, store: Store = TEMPORARY) -
     """Uses the given splits, and makes the others: by time, by label, or as folds to cross-fit."""
     side, dropped, notes = loaded.side, dict(loaded.dropped), [*loaded.notes]
     parts = _by_split_column(loaded, notes)
+    if review := loaded.review:
+        earlier = side.get("group", _NONE)
+        parts = parts | {"added": review.added_from(len(earlier))}
+        side = {**side, "group": np.append(earlier, review.groups)} if "group" in side else side
     parts, more = grouping.grouped(parts, side.get("group"), config.data.near_copies, store)
     notes += more
     train = parts["all" if "all" in parts else "train"]
-    _check_labels(loaded.name, train, dropped)
+    added = parts.pop("added", train[:0])
+    _check_labels(loaded.name, train + added if added else train, dropped)
     valid, test = (parts.get(name, train[:0]) for name in ("valid", "test"))
     # Such rows would make early stopping trust what was only memorised.
     if (trained := np.isin(valid.keys, train.keys)).any():
@@ -124,6 +130,9 @@ def split_loaded(loaded: Loaded, config: ConfigDict, store: Store = TEMPORARY) -
             f"Each of the {len(train):,} training rows is scored by one of {count} models that "
             "never saw it. The final model trains on all of them."
         )
+    elif "all" in parts and _splits_by_hash(config):
+        names = side["group"][train.rows] if "group" in side else None
+        made = splits.by_hash(train, names, dict.fromkeys(missing, _HELD_OUT_SHARE), config.seed)
     elif missing:
         # A group may be far larger than a label's share, and must be able to wait for its turn.
         carry = len(train) if "group" in side else 1
@@ -131,9 +140,36 @@ def split_loaded(loaded: Loaded, config: ConfigDict, store: Store = TEMPORARY) -
     own = made["train"], made.get("valid", valid), made.get("test", test)
     corpus = Corpus(loaded.name, *own, dropped, loaded.columns, loaded.generated, "valid" in made)
     if "group_column" in side:
-        values = np.unique(np.delete(side["group"], corpus.test.rows))
+        tested = np.append(corpus.test.rows, added.rows[np.isin(added.groups, corpus.test.groups)])
+        values = np.unique(np.delete(side["group"], tested))
         corpus = dataclasses.replace(corpus, group_column=side["group_column"], group_values=values)
-    return dataclasses.replace(corpus, is_one_file="all" in parts, folds=folds, notes=tuple(notes))
+    corpus = dataclasses.replace(
+        corpus, is_one_file="all" in parts, folds=folds, notes=tuple(notes)
+    )
+    return _reviewed(corpus, review, added) if review else corpus
+
+
+def _splits_by_hash(config: ConfigDict) -> bool:
+    """A user's file may grow. A published one will not, and is split exactly by label."""
+    return config.data.stable_split and bool(config.data.path) and config.data.source == "none"
+
+
+def _reviewed(corpus: Corpus, review: Review, added: Examples) -> Corpus:
+    """Corrects labels where their rows stand, and adds the new rows to `train`."""
+    train, valid, test = map(review.corrected, corpus.splits.values())
+    dropped, folds = corpus.dropped, corpus.folds
+    if corpus.group_column:  # One such row would make a whole held-out group familiar.
+        held_out = np.isin(added.groups, np.setdiff1d((valid + test).groups, train.groups))
+        if held_out.any():
+            dropped = dropped | {"a reviewed row of a held-out group": added[held_out].places}
+            added = added[~held_out]
+    if folds is not None:  # An added row stays out of the model that scores its group.
+        fold_of = dict(zip(train.groups.tolist(), folds.tolist(), strict=True))
+        folds = np.append(folds, np.array([fold_of.get(x, -1) for x in added.groups.tolist()], int))
+    train += added.having(picked=np.ones(len(added), bool))
+    return dataclasses.replace(
+        corpus, train=train, valid=valid, test=test, dropped=dropped, folds=folds
+    )
 
 
 def _by_split_column(loaded: Loaded, notes: list[str]) -> Splits:

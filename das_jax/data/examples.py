@@ -130,8 +130,13 @@ class Examples(Sequence[Example]):
         """How much each row counts in training."""
         return self.known.get("weights", np.ones(len(self), np.float32))
 
+    @property
+    def picked(self) -> np.ndarray:
+        """Marks the rows that a review added, which are trained on and never scored."""
+        return self.known.get("picked", np.zeros(len(self), bool))
+
     def having(self, **known: np.ndarray) -> "Examples":
-        """Sets `copies`, `groups` or `weights`."""
+        """Sets `copies`, `groups`, `weights` or `picked`."""
         return dataclasses.replace(self, known={**self.known, **known})
 
     @property
@@ -270,7 +275,9 @@ def read_examples(
     seen = set()
     for row in rows:
         text, label = columns.text_of(row), columns.label_of(row)
-        if (label not in seen or label == ()) and _is_totals(row):
+        if row.is_reviewed:  # No random sample, so it must not count in a score.
+            dropped.setdefault("picked by review", []).append(row.place)
+        elif (label not in seen or label == ()) and _is_totals(row):
             dropped.setdefault("a row of totals", []).append(row.place)
         elif label is None:
             why = "several labels" if columns.labels_of(row) else "no label"

@@ -23,7 +23,14 @@ from das_jax.support.errors import listing
 _LEAST_ROWS, _LEAST_SHARE = 2, 0.005  # Fewer rows with several labels are taken for slips.
 _LONGEST_CELL, _MOST_CELLS = 2000, 5000  # Of the cells that a separator is judged by.
 _SAMPLED_TEXTS, _SAMPLED_CHARACTERS = 1000, 1000
-_CATCH_ALL = {"other", "others", "misc", "general", "其他", "其它"}  # Every level of a path has one.
+_CATCH_ALL = {
+    "other",
+    "others",
+    "misc",
+    "general",
+    "其他",
+    "其它",
+}  # Every level of a path has one.
 _HALVES = re.compile(r"\d+,(0|00|5|50|25|75)")
 
 

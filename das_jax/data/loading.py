@@ -1,7 +1,9 @@
 """Reads the files that a config names into examples. `corpus.py` splits them."""
 
 import dataclasses
+import functools
 import itertools
+import operator
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -19,6 +21,7 @@ from das_jax.data import (
     layout,
     masks,
     published,
+    reviews,
     side_columns,
     spool,
     tables,
@@ -47,6 +50,7 @@ class Loaded(NamedTuple):
     columns: Columns | None = None
     generated: bool = False
     notes: tuple[str, ...] = ()  # How the files were read, as lines for the user.
+    review: reviews.Review | None = None  # It applies after the split, and so moves no row.
 
 
 def hints_of(config: ConfigDict) -> Hints:
@@ -123,7 +127,18 @@ def load(config: ConfigDict, store: Store) -> Loaded:
     notes += labels.check_column(name, columns.label, next(iter(parts.values())))
     parts = _without_small_labels(parts, min_count, dropped)
     side = {key.removeprefix("side_"): x for key, x in entry.items() if key.startswith("side_")}
-    return Loaded(name, parts, dropped, side, columns, notes=tuple(notes))
+    review = None
+    if reviewed := [reviews.Reviewed(*row) for row in entry["reviewed"]]:
+        earlier = functools.reduce(operator.add, parts.values())
+        if not earlier:
+            raise UserError(
+                f"{name} has only rows that review picked, and those cannot score a model. Give "
+                "the earlier data too, as in --data=old.csv --data=reviewed.xlsx."
+            )
+        group_column = side.get("group_column", "")
+        review, more, lost = reviews.resolved(reviewed, earlier, columns.style, group_column)
+        notes, dropped = notes + more, dropped | lost
+    return Loaded(name, parts, dropped, side, columns, notes=tuple(notes), review=review)
 
 
 def _read(
@@ -143,6 +158,7 @@ def _read(
     named = side_columns.Named(data.group_column, split_column, data.time_column)
     side, codes, keys = side_columns.Collector(named), list[np.ndarray](), list[np.ndarray]()
     survey, asked = label_styles.Survey(), asked_of(config)
+    reviewed: list[reviews.Reviewed] = []
 
     def surveyed(rows: Iterable[Row], own: Columns, part: str) -> Iterator[Row]:
         for row in rows:
@@ -152,9 +168,23 @@ def _read(
                 survey.add(value, own.text_of(row))
             yield row
 
-    def examples_of(part: str, source: tables.Source) -> Iterator[Example]:
+    def opened(source: tables.Source) -> tables.Table:
+        return tables.open_table(
+            source, hints._replace(trained=columns[0].names if columns else ())
+        )
+
+    def tables_of(part: str) -> Iterator[tables.Table]:
+        """Reviews come last, since the other files say which columns to look for."""
+        last = []
+        for source in paths[part]:
+            if (table := opened(source)).is_review:
+                last.append(source)
+            else:
+                yield table
+        yield from map(opened, last)
+
+    def examples_of(part: str, table: tables.Table) -> Iterator[Example]:
         first = next(iter(columns), None)
-        table = tables.open_table(source, hints._replace(trained=first.names if first else ()))
         columns.append(own := _columns(table, first, may_lack_labels=part in ("valid", "test")))
         if first and plain(own.label) not in (plain(first.label), *LABEL_NAMES):
             guessed.append(part)
@@ -162,6 +192,7 @@ def _read(
         rows, left_out = masks.masked_rows(table, own, column, blocks), Dropped()
         # Nobody can be asked to mend a published file, so its broken rows are only counted.
         rows = _sound(rows, left_out) if lenient else rows
+        rows = reviews.set_aside(rows, own, side.group_columns, reviewed, left_out)
         rows = surveyed(rows, own, part) if style == LabelStyle() else rows
         styled = dataclasses.replace(own, style=style)
         for example in read_examples(rows, styled, left_out, rationales, side.add):
@@ -173,7 +204,7 @@ def _read(
             dropped.setdefault(why, []).extend(places)
 
     def make() -> Iterator[Entry]:
-        read = (x for part in paths for source in paths[part] for x in examples_of(part, source))
+        read = (x for part in paths for table in tables_of(part) for x in examples_of(part, table))
         for part in spool.written(parallel.shown(read, "Reading", "rows")):
             codes.append(part.get("codes", np.zeros(0, np.int32)))
             keys.append(part.get("keys", np.zeros(0, np.uint64)))
@@ -186,7 +217,7 @@ def _read(
         )
         shown, decisions = label_styles.decided(survey, asked)
         yield {"columns": dataclasses.asdict(dataclasses.replace(columns[0], style=shown))}
-        yield {"decisions": decisions}
+        yield {"decisions": decisions, "reviewed": reviewed}
         yield {"sizes": [*sizes.values()], "dropped": dropped, "notes": notes, "guessed": guessed}
 
     masked = filter(Path.is_file, (masks.block_file(file.path) for file in every))

@@ -17,6 +17,8 @@ USUAL_LABEL_NAMES = {
     *("topic", "type", "类别", "分类", "类型", "意图"),
 }
 USUAL_NAMES = frozenset({*TEXT_NAMES, *LABEL_NAMES, *USUAL_TEXT_NAMES, *USUAL_LABEL_NAMES, "id"})
+# The columns by which a row of `review` is known, and the one that keeps its earlier label.
+REVIEW_COLUMNS, EARLIER_LABEL = ("prediction", "why", "source_row"), "input_label"
 
 Spans = tuple[tuple[int, int], ...]  # [start, end) offsets into a text.
 
@@ -28,6 +30,13 @@ class Row(NamedTuple):
     cells: dict[str, Any]
     fault: str = ""  # Why the cells cannot be trusted.
     mask: Spans | None = None  # The impermissible passages of its text.
+
+    @property
+    def is_reviewed(self) -> bool:
+        """Whether `review` picked this row, even if a person has since deleted one column."""
+        if "source_row" not in self.cells and "why" not in self.cells:
+            return False
+        return sum(not is_blank(self.cells.get(name)) for name in REVIEW_COLUMNS) > 1
 
 
 class Hints(NamedTuple):

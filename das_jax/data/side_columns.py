@@ -52,6 +52,8 @@ class Collector:
 
     def open(self, table: Table, columns: Columns) -> None:
         """Checks that a file has the named columns. The first file also gives the candidates."""
+        if table.is_review:  # Its rows are added after the split.
+            return
         present = {plain(name): name for name in table.columns}
         for role, name in self._named._asdict().items():
             if name not in ("", "none") and plain(name) not in present:
@@ -72,6 +74,11 @@ class Collector:
         groups = [name for name, x in samples.items() if _named_as_group(name) or _are_ids(x)]
         self._groups = {name: array.array("Q") for name in _given(self._named.group, groups)}
         self._splits = {name: array.array("b") for name in _given(self._named.split, splits)}
+
+    @property
+    def group_columns(self) -> list[str]:
+        """The columns that may hold the groups."""
+        return list(self._groups)
 
     def add(self, row: Row) -> None:
         """Records the values of a row that became an example."""

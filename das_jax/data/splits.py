@@ -6,7 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 import scipy.sparse
 
-from das_jax.data.examples import Examples, sorted_labels
+from das_jax.data.examples import Examples, members, sorted_labels
+
+_GROUPS_FOR_EVERY_SPLIT = 5  # From here on, a tenth of a label rounds to one.
 
 
 def copies(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -86,9 +88,47 @@ def _split_sets(examples: Examples, shares: Mapping[str, float], seed: int) -> d
 def _label_counts(examples: Examples, group: np.ndarray) -> scipy.sparse.csr_array:
     """Counts each group's rows of each label: [groups, labels + 1]. The last is the empty set."""
     numbers = {label: at for at, label in enumerate([*sorted_labels(examples.counts()), None])}
-    marked = examples.recoded(lambda labels: labels or (None,))
+    marked = examples.recoded(lambda labels: members(labels) or (None,))
     rows = scipy.sparse.csr_array((np.ones(len(group)), (group, np.arange(len(group)))))
     return rows @ marked.indicator(lambda label: numbers.get(label, -1), len(numbers))
+
+
+def by_hash(
+    examples: Examples, group_names: np.ndarray | None, shares: Mapping[str, float], seed: int
+) -> dict[str, Examples]:
+    """Splits by a hash of each group's name or first text, so that new rows move no old one.
+
+    The exception is a rare label that chance left out of a split: one of its groups moves there.
+    """
+    _, first, group, sizes = np.unique(examples.groups, True, True, True)
+    keys = examples.keys[first]
+    if group_names is not None:
+        keys = np.where(group_names[first], group_names[first], keys)
+    salt = np.random.default_rng(seed).integers(2**63, dtype=np.uint64) * np.uint64(2) + np.uint64(
+        1
+    )
+    draws = keys * salt / 2**64  # Multiply-shift hashing, to [0, 1).
+    edges = np.cumsum([1 - sum(shares.values()), *shares.values()])[:-1]
+    home = np.searchsorted(edges, draws)
+    by_group = _label_counts(examples, group).astype(bool).astype(int)
+    by_label, sides = by_group.tocsc(), len(shares) + 1
+    held = by_label.T @ np.eye(sides, dtype=int)[home]  # Groups, [labels, splits].
+    counts = held.sum(1)
+    enough = counts >= (sides if examples.several else _GROUPS_FOR_EVERY_SPLIT)
+    for label in np.argsort(counts, kind="stable"):
+        own = by_label.indices[by_label.indptr[label] : by_label.indptr[label + 1]]
+        for side in range(sides if enough[label] else 1):
+            if held[label, side]:
+                continue
+            for chosen in own[np.lexsort((draws[own], sizes[own]))]:
+                labels = by_group.indices[slice(*by_group.indptr[chosen : chosen + 2])]
+                # Every label must be trained on; no other move may leave a gap of its own.
+                if side == 0 or (held[labels, home[chosen]] > 1).all():
+                    held[labels, home[chosen]] -= 1
+                    held[labels, side] += 1
+                    home[chosen] = side
+                    break
+    return {name: examples[home[group] == number] for number, name in enumerate(["train", *shares])}
 
 
 def by_time(

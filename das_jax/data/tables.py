@@ -55,6 +55,11 @@ class Table:
         return list(dict.fromkeys(name for row in self.sample for name in row.cells))
 
     @property
+    def is_review(self) -> bool:
+        """Whether `review` picked most of the first rows."""
+        return 2 * sum(row.is_reviewed for row in self.sample) > len(self.sample)
+
+    @property
     def parts(self) -> list["Table"]:
         """One table for each file."""
         return [dataclasses.replace(self, more=()), *self.more]
