@@ -22,7 +22,8 @@ from das_jax.support.errors import listing
 
 _LEAST_ROWS, _LEAST_SHARE = 2, 0.005  # Fewer rows with several labels are taken for slips.
 _LONGEST_CELL, _MOST_CELLS = 2000, 5000  # Of the cells that a separator is judged by.
-_SAMPLED_TEXTS, _SAMPLED_CHARACTERS = 1000, 1000
+_SAMPLED_TEXTS, _SAMPLED_CHARACTERS = 1000, 500
+_UNFINISHED_ROWS = 50
 _CATCH_ALL = {
     "other",
     "others",
@@ -47,18 +48,21 @@ class Survey:
 
     def __init__(self) -> None:
         self.cells: collections.Counter[Any] = collections.Counter()  # A blank is None.
-        self.texts: dict[bool, list[str]] = {True: [], False: []}  # By whether the cell is blank.
+        self.texts: dict[bool, list[str]] = {True: [], False: []}  # By whether the cell is empty.
         self.exhaustive = False  # Whether cells answer for every label, so that () is no gap.
         self.repeated = 0  # Texts that have several labels in a row each.
+        self.empty_at_end = 0  # Rows after the last one with a label.
         self._seen = dict.fromkeys(self.texts, 0)
 
     def add(self, value: Any, text: str) -> None:
         """Records one row's cell: a string, a number, a list or a blank."""
-        blank = is_blank(value)
         listed = isinstance(value, list)
-        self.cells[None if blank else tuple(map(str, value)) if listed else str(value).strip()] += 1
-        self._seen[blank] += 1
-        seen, sample = self._seen[blank], self.texts[blank]
+        cell = None if is_blank(value) else tuple(map(str, value)) if listed else str(value).strip()
+        self.cells[cell] += 1
+        empty = cell in (None, (), "[]")
+        self.empty_at_end = (self.empty_at_end + 1) * empty
+        self._seen[empty] += 1
+        seen, sample = self._seen[empty], self.texts[empty]
         if len(sample) < _SAMPLED_TEXTS:
             sample.append(text[:_SAMPLED_CHARACTERS])
         elif (slot := hash((seen, 0)) % seen) < _SAMPLED_TEXTS:  # Reservoir sampling.
@@ -92,20 +96,22 @@ def decided(survey: Survey, asked: Asked) -> tuple[LabelStyle, list[str]]:
         f"Several labels a text: {many or survey.repeated:,} texts have more than one. For one "
         "label a text, add --config.data.several_labels=drop."
     )
+    empty_is_none = blank_is_none = asked.empty == "keep"
     if asked.empty == "auto":
+        # A labelling tool also writes [] for the rows after the last one that anybody has seen.
+        unfinished = survey.empty_at_end >= max(_UNFINISHED_ROWS, empty / 2)
+        empty_is_none = not (empty and unfinished) or _empty_texts_differ(survey.texts)
         # A file that can write an empty list has no need of a blank for it.
-        blank_is_none = bool(blank) and not empty and _blanks_differ(survey.texts)
-    else:
-        blank_is_none = asked.empty == "keep"
-    none = (empty + blank * blank_is_none) * (asked.empty != "drop")
+        blank_is_none = bool(blank) and not empty and _empty_texts_differ(survey.texts)
+    none = empty * empty_is_none + blank * blank_is_none
     if none:
         notes.append(
             f"{none:,} rows have no label, which is read as: none applies. If they are only not "
             "labelled yet, add --config.data.empty_labels=drop."
         )
-    if blank and not blank_is_none and asked.empty == "auto":
+    if (waiting := empty + blank - none) and asked.empty == "auto":
         notes.append(
-            f"{blank:,} rows have a blank label, which is read as: not labelled yet. If it means "
+            f"{waiting:,} rows have a blank label, which is read as: not labelled yet. If it means "
             "that none applies, add --config.data.empty_labels=keep."
         )
     return dataclasses.replace(as_sets, none_applies=bool(none), blank_is_none=blank_is_none), notes
@@ -208,8 +214,8 @@ def _compound_names(cells: Mapping[str, int], separator: str, names: set[str]) -
     return tuple(whole.values())
 
 
-def _blanks_differ(texts: Mapping[bool, list[str]]) -> bool:
-    """Whether the texts with a blank label can be told from the others.
+def _empty_texts_differ(texts: Mapping[bool, list[str]]) -> bool:
+    """Whether the texts with an empty label cell can be told from the others.
 
     Texts to which no label applies can; those that nobody has labelled yet are like the rest.
     """

@@ -175,6 +175,13 @@ def test_a_blank_means_none_only_if_such_texts_differ_from_the_rest(tmp_path):
     assert len(rows) == 42 and "21 rows have a blank label" in said
 
 
+def test_empty_lists_after_the_last_labelled_row_are_unfinished_work(tmp_path):
+    texts = [" ".join([*random.Random(n).sample(WORDS, 7), *SETS[n % 7]]) for n in range(120)]
+    records = [{"text": x, "label": SETS[n % 7] * (n < 60)} for n, x in enumerate(texts)]
+    rows, said = read(lines(tmp_path / "a.jsonl", records), **AUTO)
+    assert len(rows) == 60 and "not labelled yet. If it means" in said
+
+
 def test_a_test_split_without_labels_does_not_become_empty_sets(tmp_path):
     lines(tmp_path / "train.jsonl", [{"text": t, "label": x} for t, x in [*ROWS, ("none", [])]])
     lines(tmp_path / "test.jsonl", [{"text": f"new {n}", "label": []} for n in range(5)])
