@@ -17,6 +17,7 @@ from das_jax.data.rows import (
     USUAL_TEXT_NAMES,
     Row,
     is_blank,
+    is_totals,
     plain,
     unnamed,
 )
@@ -32,6 +33,7 @@ _LAYOUTS = (
 )
 # What a spreadsheet shows where a formula failed. It is neither a text nor a label.
 _ERRORS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
+_UNKNOWN = {"-1", "nan", "na", "n/a", *map(plain, _ERRORS)}  # In a 0/1 column.
 _COLUMNS_SHOWN = 30
 
 
@@ -86,7 +88,10 @@ class Columns:
         if isinstance(value, str):
             return None if value in _ERRORS else value
         if isinstance(value, list | dict) and (value := listed_labels(value)) is None:
-            raise UserError(f"{row.place}: {self.label!r} must hold a name or a number.")
+            raise UserError(
+                f"{row.place}: {self.label!r} must hold a name, a list of names, or an object with "
+                "0 or 1 for each name."
+            )
         return value
 
     def labels_of(self, row: Row) -> list[Any]:
@@ -111,11 +116,11 @@ def _as_label(value: Any) -> Label:
 
 
 def _marked(row: Row, names: tuple[str, ...]) -> list[str] | None:
-    """The names of the 0/1 columns that say yes. None if all are blank, or hidden by a -1."""
+    """The names of the 0/1 columns that say yes. None if all are blank, or one is unknown."""
     filled = {name: value for name in names if not is_blank(value := cell(row, name))}
     marks = {name: truth(value) for name, value in filled.items()}
     for name in (name for name, mark in marks.items() if mark is None):
-        if str(filled[name]).strip() in ("-1", *_ERRORS):
+        if plain(filled[name]) in _UNKNOWN or is_totals(row):
             return None
         raise UserError(
             f"{row.place}: {name!r} is {str(filled[name])[:40]!r}. Write 0 or 1, or name the "
@@ -187,14 +192,18 @@ def find_columns(table: Table, need_label: bool, trained: Columns | None = None)
 def _indicators(table: Table, texts: tuple[str, ...], trained: Columns) -> tuple[str, ...]:
     """The 0/1 columns, one for each label, unless another column may as well hold the labels."""
     values = {x: _values(table, x) for x in table.columns if x not in texts and not is_unnamed(x)}
-    marks = {name: set(map(truth, {*own} - {"-1", *_ERRORS})) for name, own in values.items()}
+    marks = {
+        name: [truth(x) for x in own if plain(x) not in _UNKNOWN] for name, own in values.items()
+    }
+    # A few odd cells are named when they are read, and do not make their label vanish.
+    marks = {name: own for name, own in marks.items() if 10 * own.count(None) <= len(own)}
     # Where only a yes is written, a rare label's column is blank in the first rows.
-    blank_is_no = not any(False in own for own in marks.values() if None not in own)
-    found = [name for name, own in marks.items() if None not in own and (own or blank_is_no)]
+    blank_is_no = not any(False in own for own in marks.values())
+    found = [name for name, own in marks.items() if own or blank_is_no]
     if known := {*map(plain, (*trained.indicators, *trained.style.whole))} & {*map(plain, found)}:
         return tuple(x for x in found if plain(x) in known or not trained.indicators)
     rivals = [name for name, own in values.items() if name not in found and are_labels(own)]
-    rivals = [name for name in rivals if plain(name) != "split"]
+    rivals = [name for name in rivals if plain(name) != "split" and len({*values[name]}) > 1]
     named = not USUAL_LABEL_NAMES.isdisjoint(map(plain, (*found, *rivals)))
     enough = sum(bool(marks[name]) for name in found) >= 2 + 2 * len(rivals)
     return tuple(found) if enough and not named else ()
@@ -238,10 +247,14 @@ def _unclear(table: Table, what: str, found: Columns, need_label: bool) -> UserE
         free = [name for name in free if name not in flags.values()]
         flags["label_column"] = max(free, key=as_label, default="NAME")
     typed = " ".join(f"--{flag}={shlex.quote(name[:200])}" for flag, name in flags.items())
-    split = " If it was split wrongly, name its --separator or --header." * (len(values) == 1)
+    more = " If it was split wrongly, name its --separator or --header." * (len(values) == 1)
+    marked = [x for x in free if values[x] and None not in map(truth, values[x])]
+    if "label_column" in flags and len(marked) > 1:
+        names = shlex.quote(",".join(marked[:_COLUMNS_SHOWN]))
+        more += f" If each of its 0/1 columns is a label, add --label_column={names}."
     return UserError(
         f"{table.path} {what}. Its columns are {'; '.join(shown)}. Name the right ones, such as "
-        f"with {typed}.{split}"
+        f"with {typed}.{more}"
     )
 
 

@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import functools
 import hashlib
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -18,13 +17,10 @@ from das_jax.data.label_cells import label_set as label_set
 from das_jax.data.label_cells import members as members
 from das_jax.data.label_cells import sorted_labels as sorted_labels
 from das_jax.data.masks import checked_spans, spans_in
-from das_jax.data.rows import Row, Spans, is_blank, plain
+from das_jax.data.rows import Row, Spans, is_totals, plain
 from das_jax.support.errors import UserError
 
 Dropped = dict[str, list[str]]  # A reason, and the places of the rows it applies to.
-
-_TOTAL = re.compile(r"((grand|sub) ?)?totals?|sum|summe|gesamt|合计|总计|共计|小计|总数")
-_FIGURE = re.compile(r"[\d\W]*(rows|records|items|条|行)?\W*")
 
 
 class Example(NamedTuple):
@@ -277,7 +273,7 @@ def read_examples(
         text, label = columns.text_of(row), columns.label_of(row)
         if row.is_reviewed:  # No random sample, so it must not count in a score.
             dropped.setdefault("picked by review", []).append(row.place)
-        elif (label not in seen or label == ()) and _is_totals(row):
+        elif (label not in seen or label == ()) and is_totals(row):
             dropped.setdefault("a row of totals", []).append(row.place)
         elif label is None:
             why = "several labels" if columns.labels_of(row) else "no label"
@@ -289,10 +285,3 @@ def read_examples(
             on_kept(row)
             seen.add(label)
             yield Example(text, label, row.place, spans, row.mask)
-
-
-def _is_totals(row: Row) -> bool:
-    """Whether a row holds a word such as "Total", and otherwise only figures."""
-    cells = [plain(str(value)[:60]) for value in row.cells.values() if not is_blank(value)]
-    rests = [cell[found.end() :] if (found := _TOTAL.match(cell)) else cell for cell in cells]
-    return rests != cells and all(map(_FIGURE.fullmatch, rests))

@@ -22,9 +22,10 @@ _WHOLE = re.compile(r"-?\d+\.0")
 _QUOTED = r"""u?'(?:[^'\\]|\\.)*'|u?"(?:[^"\\]|\\.)*\""""
 _NUMPY_SCALAR = re.compile(rf"np\.\w+\(({_QUOTED}|[\d.]+)\)")
 _BRACKETED = re.compile(r"\[([^][]*)]|\{([^{}:]*)}|c?\((\s*['\"].*|)\)", re.DOTALL)
+_ZERO_DECIMALS = re.compile(r"[.,]0+(e\+?0+)?$")
 _TRUTH = {
-    **dict.fromkeys(("1", "1.0", "true", "yes", "y", "x", "✓", "✔", "√", "是"), True),
-    **dict.fromkeys(("0", "0.0", "false", "no", "n", "否"), False),
+    **dict.fromkeys(("1", "true", "yes", "y", "x", "✓", "✔", "√", "是"), True),
+    **dict.fromkeys(("0", "false", "no", "n", "否"), False),
 }
 
 
@@ -130,7 +131,12 @@ def joined(labels: Iterable[Label], separator: str) -> str:
 
 def truth(value: Any) -> bool | None:
     """Reads a cell of a 0/1 column, which may also say yes, true or x. None for any other."""
-    return _TRUTH.get(plain(value))
+    return _truth(str(value))
+
+
+@functools.lru_cache(256)
+def _truth(written: str) -> bool | None:
+    return _TRUTH.get(_ZERO_DECIMALS.sub("", plain(written)))
 
 
 def listed_labels(value: list[Any] | dict[str, Any]) -> list[Any] | None:

@@ -1,5 +1,7 @@
 """What every reader takes and gives."""
 
+import functools
+import re
 import unicodedata
 from typing import Any, NamedTuple
 
@@ -22,6 +24,9 @@ REVIEW_COLUMNS, EARLIER_LABEL = ("prediction", "why", "source_row"), "input_labe
 
 Spans = tuple[tuple[int, int], ...]  # [start, end) offsets into a text.
 
+_TOTAL = re.compile(r"((grand|sub) ?)?totals?|sum|summe|gesamt|合计|总计|共计|小计|总数")
+_FIGURE = re.compile(r"[\d\W]*(rows|records|items|条|行)?\W*")
+
 
 class Row(NamedTuple):
     """One row of a file."""
@@ -34,9 +39,8 @@ class Row(NamedTuple):
     @property
     def is_reviewed(self) -> bool:
         """Whether `review` picked this row, even if a person has since deleted one column."""
-        if "source_row" not in self.cells and "why" not in self.cells:
-            return False
-        return sum(not is_blank(self.cells.get(name)) for name in REVIEW_COLUMNS) > 1
+        names = _review_columns(tuple(self.cells))
+        return len(names) > 1 and sum(not is_blank(self.cells[name]) for name in names) > 1
 
 
 class Hints(NamedTuple):
@@ -66,3 +70,15 @@ def plain(value: object) -> str:
 def is_blank(value: object) -> bool:
     """Whether a cell is empty: None, NaN or only spaces."""
     return value is None or value != value or (isinstance(value, str) and not value.strip())
+
+
+def is_totals(row: Row) -> bool:
+    """Whether a row holds a word such as "Total", and otherwise only figures."""
+    cells = [plain(str(value)[:60]) for value in row.cells.values() if not is_blank(value)]
+    rests = [cell[found.end() :] if (found := _TOTAL.match(cell)) else cell for cell in cells]
+    return rests != cells and all(map(_FIGURE.fullmatch, rests))
+
+
+@functools.lru_cache(16)
+def _review_columns(names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if plain(name) in REVIEW_COLUMNS]

@@ -171,6 +171,7 @@ def test_added_rows_are_never_scored_and_never_show_a_held_out_group(tmp_path):
     held, trained = (OLD.index(x[0][:2]) // 2 for x in (first.test, first.train))
     rows = [(NEW[n], "tool", f"p{patient}") for n, patient in enumerate((held, trained, 99))]
     picked = review(table(tmp_path / "pool.csv", rows, header), tmp_path / "a.csv", first, NEW)
+    picked.write_bytes(picked.read_bytes().replace(b"prediction,why", b"Prediction,WHY"))
     second = corpus_of(old, picked)
     assert sides(second) == sides(first) | dict.fromkeys(NEW[1:3], "train")
     assert second.dropped == {"a reviewed row of a held-out group": [f"{picked}, row 2"]}

@@ -92,10 +92,19 @@ def test_a_column_for_each_label(tmp_path, yes, no):
     assert two.labels == [tuple(x for x in labels if x != NAMES[1]) for _, labels in ROWS]
 
 
+def test_an_odd_cell_does_not_make_a_label_vanish(tmp_path):
+    rows = [(text, *(int(name in x) for name in NAMES)) for text, x in ROWS]
+    more = [("nobody knows", 1, "NA", 0), ("Total", 24, 24, 24)]
+    found, said = read(table(tmp_path / "a.csv", rows + more, ("text", *NAMES)), **AUTO)
+    assert found == ROWS and "(no label): 1 (row 44)" in said and "(a row of totals): 1" in said
+    with pytest.raises(UserError, match="row 44: 'login' is 'maybe'"):
+        load(table(tmp_path / "a.csv", [*rows, ("a text", 0, 0, "maybe")], ("text", *NAMES)))
+
+
 def test_columns_that_may_not_be_labels_are_not_taken_for_them(tmp_path):
     rows = [(text, labels[0], n % 2, n // 2 % 2) for n, (text, labels) in enumerate(ROWS)]
     path = table(tmp_path / "a.csv", rows, ("text", "team", "urgent", "paid"))
-    with pytest.raises(UserError, match="no column named 'label'"):
+    with pytest.raises(UserError, match=r"no column named 'label'.*--label_column=urgent,paid"):
         load(path, **AUTO)
     table(path, [*rows, ("one more", "login", 2, 0)], ("text", "team", "urgent", "paid"))
     with pytest.raises(UserError, match="row 44: 'urgent' is '2'"):
