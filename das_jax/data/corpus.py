@@ -45,6 +45,7 @@ class Corpus:
     group_column: str = ""
     # The numbers of that column's values, outside the test split.
     group_values: np.ndarray = dataclasses.field(default_factory=lambda: _NONE, compare=False)
+    unlabelled: Sequence[str] = ()  # Some texts of the training files that have no label.
 
     @property
     def splits(self) -> Splits:
@@ -144,7 +145,11 @@ def split_loaded(loaded: Loaded, config: ConfigDict, store: Store = TEMPORARY) -
         values = np.unique(np.delete(side["group"], tested))
         corpus = dataclasses.replace(corpus, group_column=side["group_column"], group_values=values)
     corpus = dataclasses.replace(
-        corpus, is_one_file="all" in parts, folds=folds, notes=tuple(notes)
+        corpus,
+        is_one_file="all" in parts,
+        folds=folds,
+        notes=tuple(notes),
+        unlabelled=loaded.unlabelled,
     )
     return _reviewed(corpus, review, added) if review else corpus
 

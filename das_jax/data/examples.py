@@ -266,6 +266,7 @@ def read_examples(
     dropped: Dropped,
     with_rationales: bool = False,
     on_kept: Callable[[Row], None] = lambda row: None,
+    on_unlabelled: Callable[[str], None] = lambda text: None,
 ) -> Iterator[Example]:
     """Converts rows to examples, and records in `dropped` each row that is left out."""
     seen = set()
@@ -278,6 +279,8 @@ def read_examples(
         elif label is None:
             why = "several labels" if columns.labels_of(row) else "no label"
             dropped.setdefault(why, []).append(row.place)
+            if why == "no label" and text.strip():
+                on_unlabelled(text)
         elif not text.strip():
             dropped.setdefault("no text", []).append(row.place)
         else:

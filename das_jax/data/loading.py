@@ -5,7 +5,7 @@ import functools
 import itertools
 import operator
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,6 +37,8 @@ from das_jax.support.store import Entry, Store
 
 Splits = dict[str, Examples]
 
+_TRAINING = ("all", "train")
+_UNLABELLED_TEXTS = 5000
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -51,6 +53,7 @@ class Loaded(NamedTuple):
     generated: bool = False
     notes: tuple[str, ...] = ()  # How the files were read, as lines for the user.
     review: reviews.Review | None = None  # It applies after the split, and so moves no row.
+    unlabelled: Sequence[str] = ()  # The first texts of the training files that have no label.
 
 
 def hints_of(config: ConfigDict) -> Hints:
@@ -138,7 +141,9 @@ def load(config: ConfigDict, store: Store) -> Loaded:
         group_column = side.get("group_column", "")
         review, more, lost = reviews.resolved(reviewed, earlier, columns.style, group_column)
         notes, dropped = notes + more, dropped | lost
-    return Loaded(name, parts, dropped, side, columns, notes=tuple(notes), review=review)
+    loaded = Loaded(name, parts, dropped, side, columns, notes=tuple(notes), review=review)
+    # Those of a held-out group, time or split must not be learned from.
+    return loaded if side else loaded._replace(unlabelled=entry["unlabelled"])
 
 
 def _read(
@@ -159,12 +164,17 @@ def _read(
     side, codes, keys = side_columns.Collector(named), list[np.ndarray](), list[np.ndarray]()
     survey, asked = label_styles.Survey(), asked_of(config)
     reviewed: list[reviews.Reviewed] = []
+    unlabelled: list[str] = []
+
+    def keep(part: str, text: str) -> None:
+        if part in _TRAINING and len(unlabelled) < _UNLABELLED_TEXTS:
+            unlabelled.append(text)
 
     def surveyed(rows: Iterable[Row], own: Columns, part: str) -> Iterator[Row]:
         for row in rows:
             value = own.label_cell(row)
             # A held-out split may have no labels at all, which says nothing about empty sets.
-            if part in ("all", "train") or not (is_blank(value) or value == []):
+            if part in _TRAINING or not (is_blank(value) or value == []):
                 survey.add(value, own.text_of(row))
             yield row
 
@@ -195,7 +205,8 @@ def _read(
         rows = reviews.set_aside(rows, own, side.group_columns, reviewed, left_out)
         rows = surveyed(rows, own, part) if style == LabelStyle() else rows
         styled = dataclasses.replace(own, style=style)
-        for example in read_examples(rows, styled, left_out, rationales, side.add):
+        kept = functools.partial(keep, part)
+        for example in read_examples(rows, styled, left_out, rationales, side.add, kept):
             sizes[part] += 1
             yield example
         notes.extend(table.finished[0].lines(left_out))
@@ -217,7 +228,7 @@ def _read(
         )
         shown, decisions = label_styles.decided(survey, asked)
         yield {"columns": dataclasses.asdict(dataclasses.replace(columns[0], style=shown))}
-        yield {"decisions": decisions, "reviewed": reviewed}
+        yield {"decisions": decisions, "reviewed": reviewed, "unlabelled": unlabelled}
         yield {"sizes": [*sizes.values()], "dropped": dropped, "notes": notes, "guessed": guessed}
 
     masked = filter(Path.is_file, (masks.block_file(file.path) for file in every))

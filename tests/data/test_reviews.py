@@ -186,3 +186,14 @@ def test_added_rows_are_never_scored_and_never_show_a_held_out_group(tmp_path):
     dropped = {}
     assert not list(read_examples(tables.open_table(picked, Hints()), first.columns, dropped))
     assert len(dropped["picked by review"]) == 3
+
+
+def test_unlabelled_training_texts_are_kept_unless_they_may_be_held_out(tmp_path):
+    rows = [*OLD, (NEW[0], ""), (" ", "")]
+    table(tmp_path / "train.csv", rows)
+    table(tmp_path / "test.csv", [(NEW[1], "tool"), (NEW[2], "")])
+    assert corpus_of(tmp_path).unlabelled == [NEW[0]]
+    grouped = [(*row, f"p{n // 2}") for n, row in enumerate(rows)]
+    assert not corpus_of(
+        table(tmp_path / "a.csv", grouped, ("text", "label", "patient"))
+    ).unlabelled
