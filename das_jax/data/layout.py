@@ -55,7 +55,7 @@ def unread(path: Path, layout: Layout) -> list[str]:
     """Names the data files in a folder or an archive that its layout leaves out."""
     if path.is_file() and not archives.is_zip(path):
         return []
-    read = {file.path for group in layout.values() for x in group for file in tables.files_of(x)}
+    read = {file.path for file in files_of(layout)}
     left = (x for x in archives.listed(path) if x.path not in read and tables.reader_of(x))
     return [x.path.relative_to(path).as_posix() for x in left if not _ABOUT.fullmatch(x.path.stem)]
 
@@ -128,6 +128,11 @@ def _text_folders(root: Path, found: Sequence[File]) -> Layout:
                 inside = tuple(file for file in found if file.path.is_relative_to(root / name))
                 layout.setdefault(part, []).append(TextFolder(root / name, inside))
     return layout
+
+
+def files_of(layout: Layout) -> list[File]:
+    """Lists the files of all splits."""
+    return [file for group in layout.values() for x in group for file in tables.files_of(x)]
 
 
 def files_in(paths: Iterable[Path]) -> list[File]:
