@@ -113,15 +113,16 @@ def _folds(corpus: Corpus, data: Prepared, final: Model, shown: bool) -> Iterato
     """Each fold, with a model that lacks it. Folds share the costly terms, which lack them all."""
     if (folds := corpus.folds) is None:
         return
-    shared = np.unique(folds % _COSTLY_FOLDS)
+    shared = np.unique(folds[folds >= 0] % _COSTLY_FOLDS)
     for number in parallel.shown(shared, "Cross-fitting", "networks") if shown else shared:
-        lacked = folds % _COSTLY_FOLDS == number
+        lacked = (folds >= 0) & (folds % _COSTLY_FOLDS == number)
         own = [np.flatnonzero(folds == fold) for fold in np.unique(folds[lacked])]
         local = parallel.in_background(functools.partial(_local_terms, data, own))
         costly = assist(data.without(np.flatnonzero(lacked)), None, ALONE)
         for rows, terms in zip(own, local.result(), strict=True):
             model = dataclasses.replace(final, terms=costly | terms)
-            yield HeldOut(model, corpus.train[rows], data.train.take(rows))
+            scored = rows[~corpus.train.picked[rows]]
+            yield HeldOut(model, corpus.train[scored], data.train.take(scored))
 
 
 def _local_terms(data: Prepared, folds: list[np.ndarray]) -> list[Terms]:
