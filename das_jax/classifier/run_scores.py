@@ -51,7 +51,8 @@ def score_run(
     elif corpus.valid:
         found["valid"] = score_given(split("valid"), corpus.is_unseen("valid"))
     if corpus.test and corpus.is_one_file:
-        found["test"] = _for_all_labels(_scored([split("test").take(corpus.test.once())]))
+        new = corpus.test.once() & corpus.is_unseen("test")  # A review may add a near copy.
+        found["test"] = _for_all_labels(_scored([split("test").take(new)]))
     elif corpus.test:
         found["test"] = score_given(split("test"), corpus.is_unseen("test"), found.get("valid"))
     elif corpus.is_one_file and corpus.folds is not None:

@@ -16,7 +16,7 @@ from das_jax.classifier.fit import Fitted, assist, fit
 from das_jax.classifier.prepare import Prepared, prepare
 from das_jax.classifier.run_scores import on_seen_rows, score_run
 from das_jax.config.data_fields import SEQUENCE_SOURCES
-from das_jax.data import checks
+from das_jax.data import checks, split_file
 from das_jax.data.corpus import Corpus, load_corpus
 from das_jax.data.loading import paths_of
 from das_jax.data.trained_rows import TrainedRows
@@ -79,6 +79,7 @@ def _lead(
     listed = [finding._asdict() for finding in findings]
     data = {**statistics, "generated": corpus.generated, "notes": corpus.notes, "findings": listed}
     files.write_json(path / "data.json", data, run_folder.PRIVATE)
+    split_file.write(path / run_folder.SPLIT, corpus, run_folder.PRIVATE)
 
     fitted = fit(corpus, prepared, path, hosts)
     model, audited = with_best_highlight(fitted.model, fitted.held_out)

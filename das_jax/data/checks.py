@@ -8,6 +8,7 @@ import numpy as np
 
 from das_jax.data.corpus import Corpus
 from das_jax.data.examples import Label
+from das_jax.data.label_cells import joined, members
 from das_jax.data.splits import copies
 
 RARE_BELOW = 10
@@ -32,11 +33,12 @@ def gini(counts: Sequence[int]) -> float:
 def statistics(corpus: Corpus, token_count: int) -> dict[str, float]:
     """Computes the figures of the DAS paper's Table 2, and the size of each split."""
     counts = sum((split.counts() for split in corpus.splits.values()), collections.Counter[Label]())
+    rows = sum(map(len, corpus.splits.values()))
     return {
-        "samples": counts.total(),
+        "samples": rows,
         "labels": len(counts),
         "gini": gini(list(counts.values())),
-        "mean_tokens": token_count / counts.total(),
+        "mean_tokens": token_count / rows,
         **{name: len(split) for name, split in corpus.splits.items()},
     }
 
@@ -53,7 +55,10 @@ def findings(corpus: Corpus) -> list[Finding]:
         sets = (
             everything[rows[bounds[at] : bounds[at + 1]]] for at in np.flatnonzero(least < most)
         )
-        return [" = ".join(f"{e.place} ({e.label})" for e in each) for each in sets]
+        return [
+            " = ".join(f"{e.place} ({joined(members(e.label), '; ')})" for e in each)
+            for each in sets
+        ]
 
     counts = corpus.train.counts()
     rare = [f"{label} ({n})" for label, n in counts.most_common()[::-1] if n < RARE_BELOW]

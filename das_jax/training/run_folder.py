@@ -25,7 +25,7 @@ FORMAT_VERSION = 4
 PRIVATE = 0o600
 RECORD, METRICS = "run.json", "metrics.json"  # Written first, and last.
 
-TRAINED_ROWS = "trained_rows.safetensors"
+TRAINED_ROWS, SPLIT = "trained_rows.safetensors", "split.csv"
 
 SCRATCH = ".scratch"  # What an unfinished run can work out again.
 SECOND_TRAINING = f"{SCRATCH}/second"
@@ -33,7 +33,7 @@ SECOND_TRAINING = f"{SCRATCH}/second"
 _FREE_TO_CHANGE = ("data.path", "data.more_paths", "optim.micro_batches", "optim.save_minutes")
 _BEFORE_THE_FIELD = {name: x.before for name, x in FIELDS.items() if x.before is not None}
 _FOLDERS = ("checkpoints", "tensorboard")
-_FILES = ("config.json", "data.json", "history.json", "report.html", TRAINED_ROWS, METRICS)
+_FILES = ("config.json", "data.json", "history.json", "report.html", SPLIT, TRAINED_ROWS, METRICS)
 _OUTPUTS = (*_FOLDERS, "model", *_FILES)
 _JAX_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint")
 _LIBRARIES = (*_JAX_LIBRARIES, "numpy", "scikit-learn", "gensim", "rjieba")
