@@ -58,10 +58,12 @@ class Prediction(BaseModel):
     """The answer to one text."""
 
     model_config = ConfigDict(extra="allow")
-    prediction: Label
-    probability: float
+    prediction: Label | list[Label] = Field(description="A list, if texts have several labels.")
+    probability: float = Field(description="That the whole prediction is right.")
     abstain: bool
     reason: str = Field(description="unsure, unfamiliar or empty; blank for an answered text.")
+    in_doubt: list[Label] = Field([], description="With several labels: those to check.")
+    label_probabilities: dict[str, float] = Field({}, description="With several labels.")
 
 
 class Token(BaseModel):
@@ -73,6 +75,18 @@ class Token(BaseModel):
     evidence: float
 
 
+class LabelEvidence(BaseModel):
+    """One of a text's several labels, with the weights of the tokens for it."""
+
+    label: Label
+    predicted: bool
+    probability: float
+    threshold: float
+    score: float
+    bias: float
+    tokens: list[Token]
+
+
 class Explanation(Prediction):
     """The answer to one text, with the weights of its tokens."""
 
@@ -81,6 +95,7 @@ class Explanation(Prediction):
     bias: float
     approximate: bool
     tokens: list[Token]
+    labels: list[LabelEvidence] = Field([], description="Each predicted label, or one in doubt.")
 
 
 class Predictions(BaseModel):
@@ -171,10 +186,7 @@ def make_app(model: Model, hosts: list[str] | None = None, path: str = "das_jax"
     async def explain(request: ExplainRequest) -> Response:
         """A label for each text, with each token's attention and evidence."""
         chosen = model.labels.chosen(request.label), model.labels.chosen(request.against)
-        return await reply(
-            request,
-            lambda t: results.explanations(model, model.explain(t, *chosen), request.top_k),
-        )
+        return await reply(request, lambda t: results.explain(model, t, *chosen, request.top_k))
 
     @app.get("/health")
     async def health() -> dict[str, str]:

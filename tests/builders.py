@@ -91,3 +91,27 @@ def invented(count, seed=0, labels=4, noise=0.0):
         numbers = [*(4000 + 10 * told + rng.integers(10, size=2)), *rng.integers(4000, size=8)]
         pairs.append((" ".join(map(word, rng.permutation(numbers))), f"c{label}"))
     return pairs
+
+
+TOPICS = {
+    "billing": ("invoice", "refund", "payment"),
+    "delivery": ("parcel", "courier", "warehouse"),
+    "login": ("password", "account", "locked"),
+    "broken, or missing": ("cracked", "dented", "shattered"),
+}
+
+
+def tickets(count, seed=0, least=0):
+    """Generated (text, labels) pairs. Each label adds two of its words; the last one is rare."""
+    rng, pairs = np.random.default_rng(seed), []
+    noise = [word for text, _ in invented(8) for word in text.split()]
+    while len(pairs) < count:
+        labels = [
+            x
+            for x, share in zip(TOPICS, (0.4, 0.3, 0.3, 0.08), strict=True)
+            if rng.random() < share
+        ]
+        words = [*rng.choice(noise, 7), *(w for x in labels for w in rng.choice(TOPICS[x], 2))]
+        if len(labels) >= least:
+            pairs.append((" ".join(rng.permutation(words)), sorted(labels)))
+    return pairs

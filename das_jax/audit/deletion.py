@@ -14,7 +14,7 @@ Variant = tuple[int, np.ndarray]  # A text, and which of all the texts' tokens i
 
 
 class Subject(NamedTuple):
-    """Texts under audit, with the model's explanation of each one's predicted label."""
+    """Texts under audit, with the model's explanation of a predicted label of each."""
 
     model: Model
     texts: Tokenized
@@ -22,9 +22,12 @@ class Subject(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, texts: Texts) -> "Subject":
-        """Tokenises and explains the texts."""
-        texts = model.preprocessor(texts)
-        return cls(model, texts, model.explain(texts))
+        """Tokenises and explains the texts. Of several predicted labels, one is drawn at random."""
+        texts, label = model.preprocessor(texts), np.array(-1)
+        if model.several:
+            rng = np.random.default_rng(0)
+            label = np.array([rng.choice(own or [-1]) for own in model.predict(texts).best], int)
+        return cls(model, texts, model.explain(texts, label))
 
     @property
     def tokens(self) -> Tokens:
@@ -42,8 +45,9 @@ class Subject(NamedTuple):
             texts, lengths = np.array([(text, len(at)) for text, at in chunk], int).reshape(-1, 2).T
             kept = np.concatenate([np.zeros(0, int), *(at for _, at in chunk)])
             found = self.model.predict(self.texts.keep(texts, kept, lengths)).probabilities
-            own = found[np.arange(len(texts)), self.explained.label[texts]]
-            return self.explained.answers.confidence[texts] - own
+            label = self.explained.label[texts]
+            before = self.explained.answers.probabilities[texts, label]
+            return before - found[np.arange(len(texts)), label]
 
         parts = parallel.in_chunks(work, variants, lambda variant: 2 * len(variant[1]))
         return np.concatenate(list(parts))

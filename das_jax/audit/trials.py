@@ -103,13 +103,13 @@ class Trials:
         )
 
     def _measure(self, texts: list[Example], found: Matches) -> Measured:
-        explained = self.model.explain(texts)
         deleted = edits.replaced(texts, found.passages, [" "] * len(found.entries))
         changed = {"deleted": self.model.predict(deleted)}
+        explained = self._explain(texts, changed["deleted"])
         shown = _shown(explained, found.passages)
         if any(partners := edits.partner_forms(found, self.partners)):
             swapped = edits.replaced(texts, found.passages, partners)
-            other = self.model.explain(swapped)
+            other = self._explain(swapped, changed["deleted"])
             changed["swapped"] = other.answers
             # If only "she" decides, swapping moves the texts with "he" too, whose highlights have
             # nothing to show. So each text counts in the version that highlights its word more.
@@ -117,7 +117,9 @@ class Trials:
             theirs = _shown(other, listed.find([e.text for e in swapped], words).passages)
             shown |= {name: np.maximum(shown[name], theirs[name]) for name in HIGHLIGHTS}
         record: Record = {"tested_rows": len(texts)}
-        moved = {name: _moved(explained.answers, after) for name, after in changed.items()}
+        moved = {
+            name: _moved(self.model, explained.answers, after) for name, after in changed.items()
+        }
         for name, after in changed.items():
             record[name] = estimate(moved[name])._asdict() | {
                 "largest": float(moved[name].max()),
@@ -128,7 +130,15 @@ class Trials:
             n: float(np.average(x, weights=effect + 1e-9)) for n, x in shown.items()
         }
         record["most_moved"] = texts[effect.argmax()].place
-        return Measured(record, int(changed["deleted"].best[effect.argmax()]))
+        return Measured(record, int(changed["deleted"].top[effect.argmax()]))
+
+    def _explain(self, texts: list[Example], without: Answers) -> Explained:
+        """Of several labels, explains the one whose probability differs most `without` a word."""
+        if not self.model.several:
+            return self.model.explain(texts)
+        read = self.model.preprocessor(texts)
+        change = self.model.predict(read).probabilities - without.probabilities
+        return self.model.explain(read, np.abs(change).argmax(axis=1))
 
 
 class _Pool:
@@ -152,8 +162,8 @@ class _Pool:
 
     @functools.cached_property
     def labels(self) -> np.ndarray:
-        """The predicted label of each readable text."""
-        return results.predict_all(self.model, self.texts).best[self.readable]
+        """The predicted label of each readable text; of several, the strongest."""
+        return results.predict_all(self.model, self.texts).top[self.readable]
 
     def hosts(self, label: int | None) -> np.ndarray:
         """Orders the texts so that labels take turns, or gives one label's from the other end."""
@@ -182,7 +192,7 @@ class _Pool:
             found = _within(Passages(tokens.owners, tokens.starts, tokens.ends).take(at), rows)
             texts = [self.texts[row] for row in rows]
             without = edits.replaced(texts, found, [" "] * at.sum())
-            effects.append(_moved(*map(self.model.predict, (texts, without))).mean())
+            effects.append(_moved(self.model, *map(self.model.predict, (texts, without))).mean())
         return self._control(lists, effects)
 
     def _plant(self, label: int | None, size: int) -> Record:
@@ -192,7 +202,7 @@ class _Pool:
         plain, *others = (
             self.model.predict([self.planted(row, phrase) for row in rows]) for phrase in phrases
         )
-        return self._control(lists, [_moved(plain, each).mean() for each in others])
+        return self._control(lists, [_moved(self.model, plain, each).mean() for each in others])
 
     def _control_words(self, counts: Sequence[float]) -> list[list[int]]:
         """Makes lists of unlisted words that stand in about `counts` texts each."""
@@ -214,9 +224,9 @@ def _within(passages: Passages, rows: np.ndarray) -> Passages:
     return passages._replace(texts=np.searchsorted(rows, passages.texts))
 
 
-def _moved(before: Answers, after: Answers) -> np.ndarray:
-    """For each text, how much probability moves to other labels."""
-    return np.abs(after.probabilities - before.probabilities).sum(axis=1) / 2
+def _moved(model: Model, before: Answers, after: Answers) -> np.ndarray:
+    """For each text, how much probability moves."""
+    return model.rule.moved(before.probabilities, after.probabilities)
 
 
 def _shown(explained: Explained, passages: Passages) -> dict[str, np.ndarray]:

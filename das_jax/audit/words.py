@@ -59,7 +59,9 @@ def hidden(subject: Subject, found: Effects) -> list[Record]:
 def leanings(subject: Subject, found: Effects) -> list[Record]:
     """Lists, for each predicted label, the words whose deletion lowers its probability most."""
     predicted, records = subject.explained.label, []
-    for label, rows in collections.Counter(predicted.tolist()).most_common():
+    if subject.model.several:  # A text with no label is explained by its nearest miss.
+        predicted = np.where(subject.explained.answers.best.astype(bool), predicted, -1)
+    for label, rows in collections.Counter(predicted[predicted >= 0].tolist()).most_common():
         own = predicted[found.text] == label
         counts, effect = (np.bincount(found.word[own], w) for w in (None, found.effect[own]))
         words = [

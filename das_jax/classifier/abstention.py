@@ -100,17 +100,19 @@ def signs(familiarity: Familiarity, scores: np.ndarray, length: np.ndarray) -> n
     """
     known, resemblance = familiarity
     resemblance = resemblance * np.sqrt(np.minimum(length, 1))
-    return np.stack([resemblance * known**6, scores.max(axis=1) * known**2], axis=1)
+    lead = scores.max(axis=1) - scores.mean(axis=1)
+    return np.stack([resemblance * known**6, lead * known**2], axis=1)
 
 
-def familiar_lines(signs: np.ndarray, labels: int) -> tuple[float, ...]:
+def familiar_lines(signs: np.ndarray, labels: int, at_least_one: bool = True) -> tuple[float, ...]:
     """Sets a line under each sign, from held-out rows alone."""
     if not len(signs):
         return ()
     lows, medians = np.quantile(signs, [_UNFAMILIAR_SHARE, 0.5], axis=0)
     resemblance, lead = np.minimum(lows, _OF_MEDIAN * medians).tolist()
-    # Among few labels, a small lead is doubt between them and no sign of another topic.
-    return resemblance, lead * (labels > 5)
+    # Among few labels, a small lead is doubt between them and no sign of another topic. Nor is it
+    # one where a text may have no label.
+    return resemblance, lead * (labels > 5 and at_least_one)
 
 
 def choose_threshold(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from das_jax.classifier.output import SingleLabel
+from das_jax.classifier.output import Rule, SeveralLabels
 
 
 def scaled_sum(values: Mapping[str, np.ndarray], scales: Mapping[str, float]) -> np.ndarray:
@@ -12,8 +12,23 @@ def scaled_sum(values: Mapping[str, np.ndarray], scales: Mapping[str, float]) ->
     return np.asarray(sum(np.float64(scales[name]) * value for name, value in values.items()))
 
 
+def fit(
+    rule: Rule,
+    logits: Mapping[str, np.ndarray],
+    gold: np.ndarray,
+    prior: list[float],
+    counts: list[int],
+) -> tuple[dict[str, float], Rule]:
+    """Fits the terms' scales, and whatever the rule has to fit. `counts` are the labels' rows."""
+    if isinstance(rule, SeveralLabels):
+        from das_jax.classifier import set_calibration
+
+        return set_calibration.fit(rule, logits, gold, prior, counts)
+    return fit_scales(rule, logits, gold, prior), rule
+
+
 def fit_scales(
-    rule: SingleLabel, logits: Mapping[str, np.ndarray], gold: np.ndarray, prior: list[float]
+    rule: Rule, logits: Mapping[str, np.ndarray], gold: np.ndarray, prior: list[float]
 ) -> dict[str, float]:
     """Fits a positive scale to each term's logits [texts, labels], for the sum to predict `gold`.
 

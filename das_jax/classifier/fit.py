@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from das_jax.classifier import calibration, held_out
-from das_jax.classifier.held_out import Calibrated, HeldOut
+from das_jax.classifier import held_out
+from das_jax.classifier.held_out import Calibrated, HeldOut, SecondOpinion
 from das_jax.classifier.model import Cases, Model
 from das_jax.classifier.prepare import Prepared
 from das_jax.classifier.pretrained import choice as choosing
@@ -27,13 +27,6 @@ _COSTLY_FOLDS = 5
 _BESIDE_PRETRAINED = 0.4  # The share of its usual scale that calibration expects of another term.
 
 Terms = dict[str, Term]
-
-
-class SecondOpinion(NamedTuple):
-    """Leave-one-out probabilities of the training rows whose label is the most doubtful."""
-
-    rows: np.ndarray
-    probabilities: np.ndarray  # [rows, labels]
 
 
 class Fitted(NamedTuple):
@@ -63,11 +56,11 @@ def fit(corpus: Corpus, data: Prepared, folder: Path | None = None, hosts: Hosts
     if choice and choice.is_used:
         plain = [part._replace(model=choosing.without_term(part.model)) for part in parts]
         without = _calibrate(plain, corpus, data)
-        if not (choice := choosing.judged(choice, model, calibrated, without)).is_used:
-            model, parts, calibrated = choosing.without_term(model), plain, without
-    parts = [part._replace(model=calibrated.applied(part.model)) for part in parts if part.examples]
+        if not (choice := choosing.judged(choice, calibrated, without)).is_used:
+            model, calibrated = choosing.without_term(model), without
     # Folds have judged every training row already.
-    second_opinion = _second_opinion(model, calibrated) if corpus.folds is None else None
+    folded = corpus.folds is not None
+    second_opinion = None if folded else held_out.second_opinion(model, calibrated, corpus.train)
     final = {name: refitted.get(name, term).finished() for name, term in model.terms.items()}
     model = dataclasses.replace(calibrated.applied(model), terms=final)
     if choice and choice.is_used:
@@ -75,7 +68,7 @@ def fit(corpus: Corpus, data: Prepared, folder: Path | None = None, hosts: Hosts
     if config.data.keep_examples:
         more = corpus.valid if corpus.valid_is_from_train else []
         model = dataclasses.replace(model, cases=_cases(model, corpus.train + more))
-    return Fitted(model, list(model.network.history), parts, second_opinion, choice)
+    return Fitted(model, list(model.network.history), calibrated.parts, second_opinion, choice)
 
 
 def assist(data: Prepared, folder: Path | None, hosts: Hosts) -> Terms:
@@ -132,19 +125,6 @@ def _local_terms(data: Prepared, folds: list[np.ndarray]) -> list[Terms]:
 def _fit_terms(data: Prepared, distributed: bool) -> Terms:
     kinds = {name: kind for name, kind in TERMS.items() if kind.distributed == distributed}
     return {name: kind.fit(data) for name, kind in kinds.items() if kind.enabled(data.config)}
-
-
-def _second_opinion(model: Model, calibrated: Calibrated) -> SecondOpinion | None:
-    """From the first term that has left-out logits, calibrated alone on the held-out rows."""
-    trained, (*_, logits, gold) = sum(model.labels.counts), calibrated
-    for name, term in model.terms.items():
-        if term.left_out:
-            are_texts = term.left_out[0] < trained  # The other rows are label names.
-            rows, left_out = (x[are_texts] for x in term.left_out)
-            prior = [term.prior_scale(trained)]
-            scale = calibration.fit_scales(model.rule, {name: logits[name]}, gold, prior)[name]
-            return SecondOpinion(rows, model.rule.probabilities(scale * left_out))
-    return None
 
 
 def _cases(model: Model, examples: Examples) -> Cases:

@@ -1,6 +1,7 @@
 """Confidence intervals for scores whose rows may come in groups, such as one patient's."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -56,37 +57,49 @@ def of_share(values: np.ndarray, groups: np.ndarray) -> Interval:
 
 def deviations(
     groups: np.ndarray,
-    gold: np.ndarray,
-    chosen: np.ndarray,
+    gold: scipy.sparse.csr_array,
+    chosen: scipy.sparse.csr_array,
     confidence: np.ndarray,
     tail: np.ndarray,
 ) -> Mapping[str, float]:
-    """Estimates the standard errors of the macro scores, by a Bayesian bootstrap over groups.
+    """Estimates the standard errors of the F1 scores, by a Bayesian bootstrap over groups.
 
-    `gold` and `chosen` number the labels, and `tail` lists the rare ones.
+    `gold` and `chosen` mark the labels [rows, labels], and `tail` lists the rare ones.
     """
     group = np.unique(groups, return_inverse=True)[1] % _MOST_GROUPS
     weights = np.random.default_rng(0).exponential(size=(_DRAWS, group.max() + 1))
-    labels, right = max(gold.max(), chosen.max()) + 1, gold == chosen
+    every, right = np.arange(len(group)), (gold != chosen).sum(axis=1) == 0
+    members = scipy.sparse.csr_array((np.ones(len(group)), (group, every)))
 
-    def drawn(values: np.ndarray | float, columns: np.ndarray, width: int = labels) -> np.ndarray:
-        totals = np.broadcast_to(values, len(group)).astype(float), (group, columns)
-        return weights @ scipy.sparse.csr_array(totals, (weights.shape[1], width))
+    def drawn(by_row: scipy.sparse.csr_array) -> np.ndarray:
+        return weights @ (members @ by_row)
 
-    present = np.unique(gold)
-    hits, support, given = (drawn(*x)[:, present] for x in ((right, gold), (1, gold), (1, chosen)))
-    f1, bins = 2 * hits / (support + given), np.minimum(confidence * 15, 14).astype(int)
-    gaps = np.abs(drawn(confidence - right, bins, 15)).sum(1) / support.sum(1)
-    rows, rare = np.bincount(gold)[present], np.isin(present, tail)
+    bins = np.minimum(confidence * 15, 14).astype(int)
+    gaps = np.abs(drawn(scipy.sparse.csr_array((confidence - right, (every, bins))))).sum(1)
+    errors = {"calibration_error": float((gaps / (weights @ np.bincount(group))).std())}
+    if not len(present := np.unique(gold.indices)):
+        return errors
+    hits, support, given = map(drawn, (gold * chosen, gold, chosen))
+    for name, total in ("precision", given), ("recall", support), ("f1", (support + given) / 2):
+        variance = (hits.sum(1) / np.maximum(total.sum(1), 1e-12)).var()
+        errors[f"micro_{name}"] = float(np.sqrt(variance + _settled_variance(len(group))))
+    hits, support, given = hits[:, present], support[:, present], given[:, present]
+    f1 = 2 * hits / (support + given)
+    rows, rare = gold.sum(axis=0)[present], np.isin(present, tail)
 
     def deviation(by_label: np.ndarray, rows: np.ndarray) -> float:
-        # Reweighting cannot move a label whose few rows are all right, or all wrong. It gets the
-        # mean squared error under a uniform prior.
         settled = by_label.std(axis=0) < 1e-9
-        unseen = (settled * 2 / (rows + 2) / (rows + 3)).sum() / len(rows) ** 2
+        unseen = (settled * _settled_variance(rows)).sum() / len(rows) ** 2
         return float(np.sqrt(by_label.mean(axis=1).var() + unseen))
 
     found = {"macro_precision": hits / np.maximum(given, 1e-12), "macro_recall": hits / support}
-    errors = {name: deviation(x, rows) for name, x in (found | {"macro_f1": f1}).items()}
-    errors |= {"tail_f1": deviation(f1[:, rare], rows[rare])} if rare.any() else {}
-    return errors | {"calibration_error": float(gaps.std())}
+    errors |= {name: deviation(x, rows) for name, x in (found | {"macro_f1": f1}).items()}
+    return errors | ({"tail_f1": deviation(f1[:, rare], rows[rare])} if rare.any() else {})
+
+
+def _settled_variance(rows: Any) -> Any:
+    """Reweighting cannot move a score whose few rows are all right, or all wrong.
+
+    It gets this mean squared error, which is that under a uniform prior.
+    """
+    return 2 / (rows + 2) / (rows + 3)

@@ -3,9 +3,11 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from das_jax.classifier import label_sets
 from das_jax.data.examples import Example, Examples, Label, label_key
 from das_jax.support.errors import UserError, did_you_mean, listing
 
@@ -20,7 +22,10 @@ class Labels:
     def __len__(self) -> int:
         return len(self.names)
 
-    def __getitem__(self, number: int) -> Label:
+    def __getitem__(self, number: int | tuple[int, ...]) -> Any:
+        """A number gives its label, and a set of numbers their labels."""
+        if isinstance(number, tuple):
+            return tuple(map(self.names.__getitem__, number))
         return self.names[number]
 
     @property
@@ -39,8 +44,11 @@ class Labels:
         return self._numbers.get(label_key(label), -1) if exact is None else exact
 
     def numbers_of(self, examples: Sequence[Example]) -> np.ndarray:
-        """Gives the `number` of each example's label."""
-        return Examples.of(examples).by_label(self.number)
+        """Gives the `number` of each example's label, or `label_sets` if examples have several."""
+        examples = Examples.of(examples)
+        if not examples.several:
+            return examples.by_label(self.number)
+        return label_sets.of(map(self.number, names) for names in examples.names)[examples.codes]
 
     def chosen(self, label: object) -> int:
         """Finds the number of a label that a user asks about, which must exist. None gives -1."""

@@ -1,6 +1,7 @@
 """A trained classifier, and the calls that every interface makes on it."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -11,8 +12,9 @@ from das_jax.classifier.abstention import Abstention
 from das_jax.classifier.calibration import scaled_sum
 from das_jax.classifier.labels import Labels
 from das_jax.classifier.network.term import NetworkTerm
-from das_jax.classifier.output import Answers, SingleLabel
-from das_jax.classifier.term import Contrast, Gradients, Term
+from das_jax.classifier.output import Answers, Rule, SeveralLabels, SingleLabel
+from das_jax.classifier.term import NO_LABEL, Contrast, Gradients, Term
+from das_jax.data import label_cells
 from das_jax.data.columns import Columns
 from das_jax.data.examples import Example, Text, characters
 from das_jax.support import parallel
@@ -32,7 +34,7 @@ class Explained(NamedTuple):
     answers: Answers
     tokens: Tokens
     label: np.ndarray  # [texts]
-    against: np.ndarray  # [texts]; -1 stands for the mean of all labels.
+    against: np.ndarray  # [texts]: a label, or the rule's `rival`.
     score: np.ndarray  # [texts] = bias + the sum of the text's evidence.
     bias: np.ndarray  # [texts]
     summary: np.ndarray  # [texts, D], of length 1.
@@ -44,8 +46,15 @@ class Cases(NamedTuple):
     """Training texts, kept only when the user asks."""
 
     texts: list[str]
-    labels: np.ndarray
+    labels: np.ndarray  # As `Labels.numbers_of` gives them.
     summaries: np.ndarray
+
+
+class Matrix(NamedTuple):
+    """The indicator matrix that the estimator was fitted on, and answers in."""
+
+    columns: list[Any]  # The label of each. One that no row had is not among the model's.
+    sparse: bool
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -57,15 +66,21 @@ class Model:
     terms: dict[str, Term]
     scales: dict[str, float]  # Of each term's logits.
     abstention: Abstention = dataclasses.field(default_factory=Abstention)
-    rule: SingleLabel = dataclasses.field(default_factory=SingleLabel)
+    rule: Rule = dataclasses.field(default_factory=SingleLabel)
     columns: Columns | None = None
     cases: Cases | None = None
     highlight: str = "evidence"  # The one that pages show first.
+    matrix: Matrix | None = None
 
     @property
     def network(self) -> NetworkTerm:
         """The attention network, which every model has."""
         return cast(NetworkTerm, self.terms["network"])
+
+    @property
+    def several(self) -> bool:
+        """Whether a text may have several labels."""
+        return isinstance(self.rule, SeveralLabels)
 
     @property
     def exact(self) -> bool:
@@ -88,6 +103,16 @@ class Model:
         """The mask of a text with no impermissible passage, if the model needs masks."""
         return () if self.preprocessor.impermissible.needs_masks else None
 
+    def in_a_cell(self, labels: Iterable[Any]) -> str:
+        """Joins labels with the training file's separator, or with one that no label holds."""
+        return label_cells.joined(labels, self._joiner)
+
+    @functools.cached_property
+    def _joiner(self) -> str:
+        return label_cells.joiner(
+            self.labels.names, self.columns.style.separator if self.columns else ""
+        )
+
     def logits(self, texts: Tokenized) -> dict[str, np.ndarray]:
         """Computes each term's logits [texts, labels], before scaling."""
         return {name: term.logits(texts) for name, term in self.terms.items()}
@@ -109,7 +134,10 @@ class Model:
     def signs(self, answers: Answers, texts: Tokenized) -> np.ndarray:
         """Computes `abstention.signs`, from the cheapest term that measures familiarity."""
         terms = sorted(self.terms.values(), key=lambda term: term.cost)
-        found = (term.familiarity(texts, answers.best) for term in terms)
+        label = answers.top
+        if self.several:
+            label = np.where(answers.best.astype(bool), label, NO_LABEL)
+        found = (term.familiarity(texts, label) for term in terms)
         length = texts.tokens.lengths / self.abstention.short
         return abstention.signs(next(filter(None, found)), answers.scores, length)
 
@@ -131,31 +159,33 @@ class Model:
     def explain(
         self, texts: Texts, label: np.ndarray | int = -1, against: np.ndarray | int = -1
     ) -> Explained:
-        """Explains `label` (-1: the predicted one) against another (-1: the mean of all)."""
+        """Explains `label` (-1: the answer's `top`) against another (-1: the rule's `rival`)."""
         texts = self.preprocessor(texts)
         label, against = (np.full(len(texts), x, np.int32) for x in (label, against))
+        against[against < 0] = self.rule.rival
         # The cheaper terms mostly know the answer, which spares the costliest a second pass.
         if (predicted := label < 0).any():
             cheap = sorted(self.terms, key=lambda name: self.terms[name].cost)[:-1] or self.terms
             logits = {name: texts.cached(self.terms[name].logits) for name in cheap}
-            label[predicted] = self.rule.choose(self.total(logits))[predicted]
+            label[predicted] = self.rule.top(self.total(logits))[predicted]
         splits = {n: term.split(texts, Contrast(label, against)) for n, term in self.terms.items()}
         answers = self.answer({name: split.logits for name, split in splits.items()}, texts)
         evidence = self.total({name: split.evidence for name, split in splits.items()})
         attention, summary = next(s.attended for s in splits.values() if s.attended)
-        if len(missed := np.flatnonzero(predicted & (answers.best != label))):
-            label[missed], at = answers.best[missed], texts.tokens.indices(missed)
+        if len(missed := np.flatnonzero(predicted & (answers.top != label))):
+            label[missed], at = answers.top[missed], texts.tokens.indices(missed)
             again = self.explain(texts.take(missed), label[missed], against[missed])
             summary[missed], attention[at], evidence[at] = again[-3:]
         contrast = Contrast(label, against)
         bias = self.total({name: term.bias for name, term in self.terms.items()})
-        score, bias = map(contrast.of, np.broadcast_arrays(answers.scores, bias))
+        both = np.broadcast_arrays(answers.scores, bias + self.rule.offsets)
+        score, bias = map(contrast.of, both)
         return Explained(
             answers, texts.tokens, *contrast, score, bias, summary, attention, evidence
         )
 
     def gradients(self, texts: Tokenized, label: np.ndarray) -> Gradients:
         """Computes gradient attributions of each text's score for `label`."""
-        contrast = Contrast(label, np.full_like(label, -1))
+        contrast = Contrast(label, np.full_like(label, self.rule.rival))
         parts = zip(*(term.gradients(texts, contrast) for term in self.terms.values()), strict=True)
         return Gradients(*(self.total(dict(zip(self.terms, x, strict=True))) for x in parts))

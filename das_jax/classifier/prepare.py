@@ -10,14 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from ml_collections import ConfigDict
 
 from das_jax import config as configs
 from das_jax import keywords, pretrained
-from das_jax.classifier import reference
+from das_jax.classifier import label_sets, reference
 from das_jax.classifier.labels import Labels
 from das_jax.classifier.model import Model
-from das_jax.classifier.output import SingleLabel
+from das_jax.classifier.output import Rule, SeveralLabels, SingleLabel
 from das_jax.config.encoders import BERT_CHINESE, BERT_ENGLISH
 from das_jax.data.corpus import Corpus
 from das_jax.data.examples import Example, Examples, sorted_labels
@@ -52,12 +53,14 @@ class Prepared:
     vocabulary: Vocabulary
     stored_vectors: np.ndarray | None
     pretrained: Pretrained | None
-    signal: np.ndarray  # [tokens]: whether attention is trained towards it.
+    # [tokens]: whether attention is trained towards it. With several labels, `for_each_label`.
+    signal: np.ndarray
     unmatched_keywords: list[str]
     unmatched_words: list[str]
     reference: reference.Reference | None
     corpus_fingerprint: str
-    rule: SingleLabel = dataclasses.field(default_factory=SingleLabel)
+    rule: Rule  # Not calibrated yet.
+    rows: int  # Of the training split.
     encoder: SentenceEncoder | None = None  # The pretrained term's; folds share it.
     folder: Path | None = None  # For checkpoints.
     hosts: Hosts = ALONE
@@ -67,8 +70,18 @@ class Prepared:
 
     @property
     def gold(self) -> np.ndarray:
-        """The label number of each training text."""
+        """The label number of each training text, or with `several` its set of them."""
         return self.labels.numbers_of(self.examples)
+
+    @property
+    def several(self) -> bool:
+        """Whether a text may have several labels, or none."""
+        return self.examples.several
+
+    @property
+    def targets(self) -> scipy.sparse.csr_array:
+        """[texts, labels]: whether each training text has each label."""
+        return label_sets.indicator(self.gold, len(self.labels))
 
     @property
     def is_large(self) -> bool:
@@ -100,9 +113,10 @@ class Prepared:
 
         Its arrays keep their shapes and it trains for as many steps, so nothing is compiled anew.
         """
-        kept, gold = np.setdiff1d(np.arange(len(self.examples)), rows), self.gold
+        kept, targets = np.setdiff1d(np.arange(len(self.examples)), rows), self.targets
         # A name would tell the fold of a label that only the held-out rows have.
-        kept = kept[np.isin(gold[kept], gold[kept[kept < sum(self.labels.counts)]])]
+        lacked = targets[kept[kept < self.rows]].sum(axis=0) == 0
+        kept = kept[~(targets[kept] @ lacked)]
         examples, train, config = (
             self.examples[kept],
             self.train.take(kept),
@@ -112,7 +126,7 @@ class Prepared:
         vocabulary = self.vocabulary.within(_vocabulary(config, examples, train.tokens))
         marked = self.signal[self.train.tokens.indices(kept)]
         if configs.supervised(config) and not config.keywords.file:
-            texts = sum(self.labels.counts) - len(rows)
+            texts = self.rows - len(rows)
             marked = _signal(config, examples, train.tokens, texts, self.preprocessor.tokenizer)[
                 "signal"
             ]
@@ -143,7 +157,11 @@ def name_examples(corpus: Corpus) -> list[Example]:
     uses = collections.Counter(names.values())
     usable = {name for name, n in uses.items() if name and n == 1 and has_han(name) == chinese}
     mask = () if corpus.train.masked.any() else None
-    return [Example(name, label, mask=mask) for label, name in names.items() if name in usable]
+    return [
+        Example(name, (label,) if corpus.train.several else label, mask=mask)
+        for label, name in names.items()
+        if name in usable
+    ]
 
 
 def load_pretrained(config: ConfigDict, chinese: bool) -> Pretrained:
@@ -231,7 +249,17 @@ def prepare(
     return Prepared(
         *(config, store, labels, preprocessor, examples, train, *valid, vocabulary, stored, bert),
         *(supervision["signal"], supervision["unmatched"], absent, earlier, corpus.fingerprint),
+        *(_rule(corpus, labels), len(corpus.train)),
     )
+
+
+def _rule(corpus: Corpus, labels: Labels) -> Rule:
+    if not corpus.several:
+        return SingleLabel()
+    # Until calibration, the offsets are those that the network is trained with.
+    counts = np.array(labels.counts)
+    log_odds = np.log(counts / (len(corpus.train) - counts + 1))
+    return SeveralLabels(all(corpus.train.labels), log_odds)
 
 
 def _vocabulary(config: ConfigDict, examples: Examples, tokens: Tokens) -> Vocabulary:
@@ -259,18 +287,30 @@ def _signal(
 ) -> Entry:
     """The `signal`, and an edited list's `unmatched` keywords. Label names follow the `texts`."""
     options, rows = config.keywords, slice(0, texts)
-    marked, unmatched = np.zeros(len(tokens.ids), bool), list[str]()
+    listed = []
     if options.file:
-        entries = lists.read_keywords(options.file, sorted_labels(examples.counts()))
-        marked, unmatched = signal.from_phrases(tokens, examples.labels, entries, tokenizer)
-        if not marked.any():
-            raise UserError(
-                f"No keyword of {options.file} stands in a training text of its label. "
-                "Check that the list belongs to this data."
-            )
+        listed = lists.read_keywords(options.file, sorted_labels(examples.counts()))
     elif configs.supervised(config):
         listed = keywords.select(tokens.part(rows), examples[rows], config)
-        marked = signal.from_keywords(tokens, examples.labels, listed)
+    matched = np.zeros(len(listed), bool)
+
+    def mark(texts: Tokens, labels: list[Any]) -> np.ndarray:
+        if not options.file:
+            return signal.from_keywords(texts, labels, listed)
+        marks, found = signal.from_phrases(texts, labels, listed, tokenizer)
+        matched[found] = True
+        return marks
+
+    if examples.several:
+        marked = signal.for_each_label(tokens, examples.labels, mark)
+    else:
+        marked = mark(tokens, examples.labels)
+    unmatched = [listed[n].word for n in np.flatnonzero(~matched)] if options.file else []
+    if options.file and not marked.any():
+        raise UserError(
+            f"No keyword of {options.file} stands in a training text of its label. "
+            "Check that the list belongs to this data."
+        )
     if options.use_rationales:
         marked = signal.with_rationales(marked, tokens, examples)
     return {"signal": marked, "unmatched": unmatched}

@@ -15,7 +15,9 @@ class Reference(NamedTuple):
     """What training needs to know about the unpenalised model."""
 
     accuracy: float | None  # Of its network, on this run's validation rows.
-    attention: np.ndarray | None  # [tokens], for each training text's label; for the KL penalty.
+    attention: (
+        np.ndarray | None
+    )  # [tokens], for each training text's first label; for the KL penalty.
 
 
 def measure(
@@ -23,6 +25,9 @@ def measure(
 ) -> Reference:
     """Measures the unpenalised `model` on this run's data, whose `train` has so many `tokens`."""
     path, labels = config.deception.reference, model.labels
+    if model.several != train.several:
+        kind = "several labels" if model.several else "one label"
+        raise UserError(f"The reference {path} gives {kind} a text. Give a run on the same data.")
     if unknown := {str(label) for label in train.counts() if labels.number(label) < 0}:
         raise UserError(
             f"The reference {path} has no label {listing(sorted(unknown))}. Give a run on the "
@@ -34,10 +39,13 @@ def measure(
         return model.rule.correct(chosen, labels.numbers_of(part))
 
     def attend(part: list[Example]) -> np.ndarray:
-        return model.explain(part, labels.numbers_of(part)).attention
+        if not model.several:
+            return model.explain(part, labels.numbers_of(part)).attention
+        first = [labels.number(example.label[0]) if example.label else -1 for example in part]
+        return model.explain(part, np.array(first)).attention
 
     accuracy = attention = None
-    if scorable := valid[labels.numbers_of(valid) >= 0]:
+    if scorable := valid[model.rule.is_known(labels.numbers_of(valid))]:
         accuracy = float(np.concatenate(list(in_chunks(is_right, scorable, characters))).mean())
     if config.deception.penalty == "kl":
         attention = np.concatenate(list(in_chunks(attend, train, characters)))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from das_jax.classifier import evaluation, metrics
+from das_jax.classifier import evaluation, label_sets, metrics
 from das_jax.classifier.evaluation import Judged
 from das_jax.classifier.fit import Fitted
 from das_jax.classifier.held_out import HeldOut
@@ -48,6 +48,8 @@ def score_run(
         found["valid"].scores["folds"] = folds
     elif corpus.valid and corpus.valid_is_from_train:
         found["valid"] = _for_all_labels(_scored(fitted.held_out))
+    elif corpus.valid and model.several and fitted.held_out:
+        found["valid"] = _scored(fitted.held_out)  # With thresholds that other rows chose.
     elif corpus.valid:
         found["valid"] = score_given(split("valid"), corpus.is_unseen("valid"))
     if corpus.test and corpus.is_one_file:
@@ -83,7 +85,7 @@ def score_given(part: HeldOut, unseen: np.ndarray, valid: Scored | None = None) 
 def _for_all_labels(scored: Scored) -> Scored:
     """A drawn split lacks some rare labels, so its macro scores' intervals allow those to be 0."""
     labels, ends = scored.parts[0].model.labels, scored.scores["intervals"]
-    drawn = np.isin(np.arange(len(labels)), labels.numbers_of(scored.examples))
+    drawn = label_sets.indicator(labels.numbers_of(scored.examples), len(labels)).sum(axis=0) > 0
     tail = list(map(labels.number, metrics.tail_labels(labels.counts_by_name)))
     for name in ends.keys() & {"macro_precision", "macro_recall", "macro_f1", "tail_f1"}:
         ends[name][0] *= float(np.mean(drawn[tail] if name == "tail_f1" else drawn))

@@ -3,9 +3,13 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
+
+from das_jax.classifier import label_sets
 from das_jax.classifier.abstention import Abstention
 from das_jax.classifier.labels import Labels
-from das_jax.classifier.model import Cases, Model
+from das_jax.classifier.model import Cases, Matrix, Model
+from das_jax.classifier.output import Rule, SeveralLabels, SingleLabel
 from das_jax.classifier.terms import TERMS
 from das_jax.data.columns import Columns
 from das_jax.support.errors import UserError, listing
@@ -30,12 +34,15 @@ def store(model: Model) -> Stored:
         "abstention": dataclasses.asdict(model.abstention),
         "columns": model.columns and dataclasses.asdict(model.columns),
         "highlight": model.highlight,
+        "several_labels": _stored_rule(model.rule),
+        "matrix": model.matrix and model.matrix._asdict(),
     }
     documents: Any = {"settings": settings, "terms": {name: own[0] for name, own in terms.items()}}
     arrays: Any = {"terms": {name: own[1] for name, own in terms.items()}}
     if cases := model.cases:
         documents["cases"] = cases.texts
-        arrays["cases"] = {"labels": cases.labels, "summaries": cases.summaries}
+        labels = label_sets.padded(cases.labels.tolist()) if model.several else cases.labels
+        arrays["cases"] = {"labels": labels, "summaries": cases.summaries}
     return documents, arrays
 
 
@@ -56,7 +63,30 @@ def restore(documents: dict[str, Any], arrays: dict[str, Any]) -> Model:
         {name: TERMS[name].restore(x, arrays["terms"].get(name, {})) for name, x in terms.items()},
         settings["scales"],
         Abstention(**limits),
-        columns=columns and Columns(tuple(columns["texts"]), columns["label"]),
-        cases=Cases(documents["cases"], **arrays["cases"]) if "cases" in documents else None,
+        _restored_rule(settings["several_labels"]),
+        columns=columns and Columns.restored(columns),
+        cases=_restored_cases(documents["cases"], **arrays["cases"])
+        if "cases" in documents
+        else None,
         highlight=settings["highlight"],
+        matrix=settings["matrix"] and Matrix(**settings["matrix"]),
     )
+
+
+def _stored_rule(rule: Rule) -> dict[str, Any] | None:
+    if not isinstance(rule, SeveralLabels):
+        return None
+    return {name: np.array(value).tolist() for name, value in dataclasses.asdict(rule).items()}
+
+
+def _restored_rule(fields: dict[str, Any] | None) -> Rule:
+    if fields is None:
+        return SingleLabel()
+    arrays = (np.array(fields[name]) for name in ("offsets", "thresholds", "set_weights"))
+    return SeveralLabels(fields["at_least_one"], *arrays)
+
+
+def _restored_cases(texts: list[str], labels: np.ndarray, summaries: np.ndarray) -> Cases:
+    if labels.ndim > 1:
+        labels = label_sets.of(row[row >= 0].tolist() for row in labels)
+    return Cases(texts, labels, summaries)

@@ -12,17 +12,26 @@ if TYPE_CHECKING:
     from das_jax.classifier.prepare import Prepared
 
 
+MEAN, NOTHING = -1, -2  # Rivals that are no label: the mean of all logits, and 0.
+NO_LABEL = -1  # For `familiarity`, the label of the texts that have none.
+
+
 class Contrast(NamedTuple):
     """What is explained for each text: the logit of `label`, less that of `against`."""
 
     label: np.ndarray  # [texts]
-    against: np.ndarray  # [texts]; -1 stands for the mean over all labels.
+    against: np.ndarray  # [texts]: a label, `MEAN` or `NOTHING`.
 
     def of(self, logits: np.ndarray) -> np.ndarray:
         """Takes the contrast of logits [texts, labels], giving [texts]."""
         rows = np.arange(len(logits))
         rivals = np.where(self.against < 0, logits.mean(axis=1), logits[rows, self.against])
-        return logits[rows, self.label] - rivals
+        return logits[rows, self.label] - np.where(self.against == NOTHING, 0, rivals)
+
+    def direction(self, labels: int) -> np.ndarray:
+        """Gives the vectors [texts, labels] whose products with the logits are the contrast."""
+        own, rival = (np.arange(labels) == x[:, None] for x in self)
+        return own - np.where(self.against[:, None] == MEAN, 1 / labels, rival)
 
 
 class Split(NamedTuple):
@@ -66,7 +75,7 @@ class Term(abc.ABC):
     @classmethod
     @abc.abstractmethod
     def fit(cls, data: "Prepared") -> Self:
-        """Trains the term on `data.train` and `data.gold`."""
+        """Trains the term on `data.train` and `data.targets`, or on `data.gold` for one label."""
 
     @abc.abstractmethod
     def logits(self, texts: Tokenized) -> np.ndarray:
@@ -103,7 +112,7 @@ class Term(abc.ABC):
         return np.zeros(len(texts), bool)
 
     def familiarity(self, texts: Tokenized, label: np.ndarray) -> Familiarity | None:
-        """Compares each text with the training texts of its `label`, if the term can."""
+        """Compares each text with training texts of its `label` or `NO_LABEL`, if the term can."""
         return None
 
     def gradients(self, texts: Tokenized, contrast: Contrast) -> Gradients:

@@ -11,7 +11,7 @@ from das_jax.classifier.held_out import HeldOut
 from das_jax.classifier.model import Model
 from das_jax.classifier.run_scores import on_seen_rows, score_given
 from das_jax.cli.inputs import open_inputs, rows_of, say_account, say_cut
-from das_jax.data import grouping, side_columns, spool
+from das_jax.data import grouping, label_rows, side_columns, spool
 from das_jax.data.examples import Dropped, Examples, read_examples
 from das_jax.data.trained_rows import TrainedRows
 from das_jax.inference import folder
@@ -37,18 +37,24 @@ def evaluate(config: ConfigDict, model_path: str, out: Path | None = None) -> No
     say_account(table, dropped)
     examples = _spelled_as(model, spool.opened(entry))
     if not examples:
-        raise UserError(f"{table.path} has no row with a text and one label. Check --label_column.")
-    if model.labels.numbers_of(examples).max() < 0:
+        wanted = "its labels" if model.several else "one label"
+        raise UserError(f"{table.path} has no row with a text and {wanted}. Check --label_column.")
+    if max(map(model.labels.number, examples.counts()), default=0) < 0:
         raise UserError(
             f"{table.path} has none of the model's labels: {columns.label!r} holds "
             f"{listing(examples.counts(), 4)}, and the model knows {listing(model.labels.names, 4)}"
             ". Check --label_column, or use predict if the labels are hidden."
         )
     groups = side.chosen(examples.codes).get("group")
+    examples, notes = label_rows.gathered(examples)
+    for note in notes:
+        print(note)
     examples = grouping.grouped({"": examples}, groups, near=True)[0][""]
     unseen = np.ones(len(examples), bool)
     if trained:
-        unseen = trained.unseen(examples, groups if shared else None)
+        unseen = trained.unseen(
+            examples, groups[examples.rows] if shared and groups is not None else None
+        )
     given = HeldOut(model, examples, model.preprocessor.corpus(examples)[1])
     scores = score_given(given, unseen).scores
     scores["dropped"] = {reason: len(places) for reason, places in dropped.items()}

@@ -10,6 +10,7 @@ from das_jax.classifier.model import Model
 from das_jax.data import label_styles, loading, masks, tables
 from das_jax.data.columns import Columns, find_columns
 from das_jax.data.examples import Dropped, Example, label_key
+from das_jax.data.label_cells import LabelStyle
 from das_jax.data.rows import Row
 from das_jax.inference import folder
 from das_jax.support.errors import UserError, listing
@@ -30,7 +31,13 @@ def open_inputs(
         raise UserError(f"{config.data.path} holds several splits. Name one file, of {files}.")
     first, *more = (tables.open_table(source, hints) for source in found["all"])
     remembered = model.columns or Columns((), None)
-    style = label_styles.for_model(remembered.style, model.labels.names, loading.asked_of(config))
+    # A model from Python has read no file.
+    learned = (
+        remembered.style
+        if model.columns
+        else LabelStyle(model.several, none_applies=not model.rule.at_least_one)
+    )
+    style = label_styles.for_model(learned, model.labels.names, loading.asked_of(config))
     columns = find_columns(first, need_label, dataclasses.replace(remembered, style=style))
     columns = dataclasses.replace(columns, style=style)
     more = [_with_columns(table, columns, need_label) for table in more]

@@ -46,7 +46,7 @@ def explain(
         return _write_page(model, model_path, table, columns, out, chosen)
 
     def answer(texts: list[Example]) -> list[results.Record]:
-        return results.explanations(model, model.explain(texts, *chosen), top_k)
+        return results.explain(model, texts, *chosen, top_k)
 
     return _answer_rows(model, table, columns, out, answer)
 
@@ -64,6 +64,8 @@ def _answer_rows(
 
     def work(rows: list[tuple[Row, Example]]) -> list[results.Record]:
         answered = zip(rows, answer([text for _, text in rows]), strict=True)
+        if model.several:
+            return [_with_sets(model, columns, row, record, out) for (row, _), record in answered]
         return [joined(row.cells, record) for (row, _), record in answered]
 
     def records() -> Iterator[results.Record]:
@@ -81,6 +83,19 @@ def _answer_rows(
     writers.write_records(out, header, records())
     _say_written(model, out, counts)
     say_cut(model, counts["cut"])
+
+
+def _with_sets(
+    model: Model, columns: Columns, row: Row, record: results.Record, out: Path
+) -> results.Record:
+    """Sets of labels, the row's own too, are lists in JSON and joined in a spreadsheet."""
+    cells, as_json = dict(row.cells), out.suffix.lower() == ".jsonl"
+    own = cells.get(name := columns.label or "")
+    if as_json and isinstance(own, str) and (labels := columns.style.labels_in(own)) is not None:
+        cells[name] = labels
+    elif not as_json and isinstance(own, list):
+        cells[name] = model.in_a_cell(columns.labels_of(row))
+    return joined(cells, record if as_json else results.for_spreadsheet(model, record))
 
 
 def joined(cells: dict[str, Any], record: results.Record) -> results.Record:
@@ -114,8 +129,7 @@ def _write_page(
         )
 
     def labelled(row: Row, example: Example) -> Example:
-        labels = columns.labels_of(row)
-        return example._replace(label=labels[0]) if len(labels) == 1 else example
+        return example._replace(label=columns.label_of(row))
 
     origin = Origin.of_table(model_path, table)
     given = itertools.starmap(labelled, rows)

@@ -30,7 +30,7 @@ DATA_FIELDS = {
         "", "What joins several labels in a cell, or none; detected if empty.", before="none"
     ),
     "data.several_labels": Field(
-        "drop",
+        "auto",
         "Whether to train on texts with several labels; auto does, except for a published source.",
         ("auto", "keep", "drop"),
         before="drop",

@@ -18,7 +18,7 @@ from das_jax.support import files
 from das_jax.support.errors import UserError
 from das_jax.text.tokens import Tokenizer
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST, _WEIGHTS = "model.json", "weights.safetensors"
 
 

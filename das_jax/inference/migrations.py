@@ -18,8 +18,10 @@ def to_current(version: int, documents: dict[str, Any], arrays: dict[str, Any]) 
         old["impermissible"] = {"words": (), "column": "", "blocks": False, "removed": False}
     if version < 3:
         _name_the_terms(documents, arrays)
-    network = documents["terms"]["network"]
-    network["config"] = {"family": "bert", "norm_epsilon": 1e-12} | network["config"]
+    if version < 4:
+        network = documents["terms"]["network"]
+        network["config"] = {"family": "bert", "norm_epsilon": 1e-12} | network["config"]
+        documents["settings"] |= {"several_labels": None, "matrix": None}
     return documents, arrays
 
 

@@ -36,7 +36,9 @@ class Source(NamedTuple):
 
     @property
     def label_numbers(self) -> np.ndarray:
-        """A number for each text's label."""
+        """A number for each text's label. Of several it is the rarest, and none is one more."""
+        if self.examples.several:
+            return self.examples.strata()
         numbers = _numbered(self.examples.counts())
         return self.examples.by_label(lambda label: numbers.get(label, -1))
 
@@ -53,12 +55,21 @@ def _numbered(labels: Iterable[Any]) -> dict[Any, int]:
     return {label: number for number, label in enumerate(sorted(labels, key=str))}
 
 
+def holders(examples: Examples) -> scipy.sparse.csc_array:
+    """[labels, texts]: 1 on the texts that have each label."""
+    numbers = _numbered(examples.counts())
+    return examples.indicator(lambda label: numbers.get(label, -1), len(numbers)).T.astype(float)
+
+
 def select(tokens: Tokens, given: Sequence[Example], config: ConfigDict) -> list[Keyword]:
     """Picks the words with the largest scores, over all texts or over each label's."""
     examples, count = Examples.of(given), len(given)
     numbers = _numbered(examples.counts() if config.keywords.per_label else [None])
-    owners = examples.by_label(lambda label: numbers.get(label, 0))
-    lists = scipy.sparse.csc_array((np.ones(count), owners, np.arange(count + 1)))
+    lists = (
+        holders(examples)
+        if config.keywords.per_label
+        else scipy.sparse.csc_array(np.ones((1, count)))
+    )
     method = importlib.import_module(f"{__name__}.{config.keywords.method}")
     scores = method.score(Source(tokens, examples, lists, config))
     is_word = np.array([any(map(str.isalnum, word)) for word in tokens.words], bool)

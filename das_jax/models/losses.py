@@ -42,6 +42,19 @@ def summed_binary_cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Arr
 CLASSIFICATION = {"categorical": cross_entropy, "binary_sum": summed_binary_cross_entropy}
 
 
+def adjusted_binary_cross_entropy(
+    logits: jax.Array, labels: jax.Array, log_prior: jax.Array
+) -> jax.Array:
+    """Sums a sigmoid cross-entropy over the labels. The gold `labels` [B, K] are filled with -1.
+
+    Each logit is adjusted by its label's prior log-odds (Menon et al. 2021), so it learns a
+    likelihood ratio, and a rare label need not first outweigh its many negative texts.
+    """
+    targets = jax.nn.one_hot(labels, logits.shape[-1]).sum(1)
+    log_odds = log_prior - jnp.log(1 - jnp.exp(log_prior) + 1e-3)  # Every text may have a label.
+    return optax.sigmoid_binary_cross_entropy(logits + log_odds, targets).sum(1)
+
+
 def attention_supervision(
     scores: jax.Array, keywords: jax.Array, mask: jax.Array, reduction: str
 ) -> jax.Array:

@@ -85,7 +85,7 @@ def _main_split(model: Model, scored: Scored, seed: int, origin: Origin) -> dict
         "weak": breakdown.weak(labels),
         "weak_below": breakdown.WEAK_BELOW,
         "untested": [name for name in model.labels.names if str(name) not in per_label],
-        "confusions": breakdown.confusions(model, scored),
+        "confusions": [] if model.several else breakdown.confusions(model, scored),
         "coverages": breakdown.by_coverage(model, scored),
         "frequency": plots.f1_by_frequency(per_label, tail),
         "seen": on_seen_rows(scored.scores),
@@ -98,10 +98,8 @@ def _most_doubtful(corpus: Corpus, fitted: Fitted, scored: Mapping[str, Scored])
     for _, examples, judged, _ in scored.values():
         doubted += suspects(model, examples, judged.best, judged.confidence - judged.own)
     if fitted.second_opinion:
-        rows, probabilities = fitted.second_opinion
-        own = probabilities[np.arange(len(rows)), model.labels.numbers_of(corpus.train[rows])]
-        margins = probabilities.max(axis=1) - own
-        doubted += suspects(model, corpus.train[rows], probabilities.argmax(axis=1), margins)
+        rows, best, margins = fitted.second_opinion
+        doubted += suspects(model, corpus.train[rows], best, margins)
     return sorted(doubted, key=lambda suspect: -suspect.margin)[:_SUSPECTS]
 
 

@@ -39,7 +39,7 @@ class Epochs:
         self,
         bounds: np.ndarray,
         by_token: Mapping[str, np.ndarray | Lookup],
-        by_text: Mapping[str, np.ndarray],
+        by_text: Mapping[str, np.ndarray | Lookup],
         optim: ConfigDict,
         seed: int,
         token_cost: float = 1.0,
@@ -67,7 +67,7 @@ class Epochs:
             at = at[kept[at]]
             yield {
                 **{name: _placed(x.take(at, 0), mask) for name, x in self._by_token.items()},
-                **{name: _placed(x[texts], real) for name, x in self._by_text.items()},
+                **{name: _placed(x.take(texts, 0), real) for name, x in self._by_text.items()},
                 "mask": mask,
                 "weight": real.astype(np.float32),
                 "row": rows,

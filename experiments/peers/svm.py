@@ -13,13 +13,13 @@ from experiments.peers import Job, Predict
 SETTINGS = [{"cost": cost} for cost in (0.25, 0.5, 1, 2, 4)]
 
 
-def _vectorizers(chinese: bool) -> list[TfidfVectorizer]:
+def make_vectorizers(chinese: bool) -> list[TfidfVectorizer]:
     kinds = [("char", (1, 2))] if chinese else [("word", (1, 2)), ("char_wb", (2, 5))]
     return [TfidfVectorizer(analyzer=a, ngram_range=n, sublinear_tf=True) for a, n in kinds]
 
 
 def train(job: Job, cost: float) -> None:
-    vectorizers = _vectorizers(job.train.chinese)
+    vectorizers = make_vectorizers(job.train.chinese)
     features = scipy.sparse.hstack([v.fit_transform(job.train.texts) for v in vectorizers], "csr")
     svm = LinearSVC(C=cost, class_weight="balanced", random_state=job.seed)
     svm.fit(features, job.train.labels)
@@ -33,7 +33,7 @@ def train(job: Job, cost: float) -> None:
 def load(folder: Path) -> Predict:
     labels, terms = json.loads((folder / "names.json").read_text())
     weights, bias, idf = (np.load(folder / "weights.npz")[k] for k in ("weights", "bias", "idf"))
-    vectorizers = _vectorizers(chinese=len(terms) == 1)
+    vectorizers = make_vectorizers(chinese=len(terms) == 1)
     for vectorizer, own in zip(vectorizers, terms, strict=True):
         vectorizer.vocabulary_ = dict(zip(own, range(len(own)), strict=True))
         vectorizer.idf_, idf = idf[: len(own)], idf[len(own) :]

@@ -121,6 +121,9 @@ def test_models_of_earlier_releases_give_their_answers(path):
     assert_allclose(found.bias + totals, found.score, atol=2e-5)
     assert found.answers.abstain.tolist() == expected["abstain"]
     assert model.labels.names == expected["labels"]
+    if model.several:
+        assert list(map(list, found.answers.best)) == expected["sets"]
+        assert_allclose(found.answers.confidence, expected["confidence"], atol=1e-4)
 
 
 def test_every_format_has_a_stored_model():

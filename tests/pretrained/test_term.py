@@ -157,11 +157,13 @@ def test_the_term_is_kept_only_for_a_clear_gain(forced, lead, rows, outcome):
     rng = np.random.default_rng(0)
     gold, logits = rng.integers(6, size=rows), rng.normal(size=(rows, 6))
     better, plain = (
-        Calibrated({"sum": 1}, None, {"sum": logits + gain * np.eye(6)[gold]}, gold)
+        Calibrated(
+            {"sum": 1}, forced.rule, None, {"sum": logits + gain * np.eye(6)[gold]}, gold, []
+        )
         for gain in (1 + lead, 1)
     )
-    assert choice.judged(choice.Choice("kept", "x"), forced, better, plain).outcome == outcome
-    assert choice.judged(choice.Choice("forced", "x"), forced, plain, better).is_used
+    assert choice.judged(choice.Choice("kept", "x"), better, plain).outcome == outcome
+    assert choice.judged(choice.Choice("forced", "x"), plain, better).is_used
 
 
 def test_the_download_is_announced_pinned_and_made_once(config, mock_hub, capsys):

@@ -116,9 +116,9 @@ def test_the_signal_follows_each_texts_label():
 def test_typed_keywords_match_phrases_in_any_case_and_segmentation():
     tokens = tokenize(["A party for Modern Art", "被告人醉酒驾驶机动车"])
     phrases = [Keyword("modern ART"), Keyword("par"), Keyword("酒驾", "y"), Keyword("party", "y")]
-    found, unmatched = signal.from_phrases(tokens, ["x", "y"], phrases, tokenize)
+    found, matched = signal.from_phrases(tokens, ["x", "y"], phrases, tokenize)
     assert [tokens.words[i] for i in tokens.ids[found]] == ["modern", "art", "醉酒", "驾驶"]
-    assert unmatched == ["par", "party"]
+    assert matched.tolist() == [0, 2]
 
 
 @pytest.mark.parametrize("method", sorted({"lsa", SKIPGRAM}))

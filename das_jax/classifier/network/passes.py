@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from das_jax.classifier.term import MEAN
 from das_jax.models import losses
 from das_jax.models.network import Network
 from das_jax.models.reading import Reading, read
@@ -89,7 +90,7 @@ def _embedded(
 
 def _direction(label: jax.Array, against: jax.Array, labels: int) -> jax.Array:
     """[B, M]: the vector whose product with the logits is the contrast."""
-    rivals = jnp.where(against[:, None] < 0, 1 / labels, jax.nn.one_hot(against, labels))
+    rivals = jnp.where(against[:, None] == MEAN, 1 / labels, jax.nn.one_hot(against, labels))
     return jax.nn.one_hot(label, labels) - rivals
 
 

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from das_jax.classifier import metrics
-from das_jax.classifier.output import SingleLabel
+from das_jax.classifier import label_sets, metrics
+from das_jax.classifier.output import Rule
 from das_jax.classifier.prepare import Prepared
 from das_jax.models import losses
 from das_jax.models.network import Network
@@ -32,10 +32,12 @@ def train(term: "NetworkTerm", data: Prepared) -> tuple[Params, History]:
     return loop.train(task, start, data.config.optim, data.config.seed, data.folder)
 
 
-def make_loss(module: Network, rule: SingleLabel, config: ConfigDict, counts: list[int]) -> Loss:
-    """Builds the loss of a batch. `counts` has each label's training rows."""
+def make_loss(
+    module: Network, rule: Rule, config: ConfigDict, counts: list[int], rows: int | None = None
+) -> Loss:
+    """Builds the loss of a batch. `counts` says how many of the training `rows` have each label."""
     module = module.clone(precision=config.optim.precision)
-    log_prior: Any = np.log(np.array(counts) / sum(counts))
+    log_prior: Any = np.log(np.array(counts) / (rows or sum(counts)))
 
     def loss(params: Params, batch: Batch, keys: jax.Array) -> Terms:
         network = module.bind({"params": module.narrowed(params)})
@@ -51,17 +53,24 @@ def make_task(term: "NetworkTerm", data: Prepared) -> loop.Task:
     """Describes the network's training to the loop."""
     config, hosts = data.config, data.hosts
     bounds, by_position = hosts.in_turn(lambda: _positions(term, data))
-    by_text = {"label": data.gold}
+    by_text: dict[str, Any] = {"label": _padded_sets(data) if data.several else data.gold}
     if "weights" in data.examples.known:
         by_text["sample_weight"] = data.examples.weights
     epochs = Epochs(bounds, by_position, by_text, config.optim, config.seed, term.cost, hosts)
-    loss = make_loss(term.module, data.rule, config, data.labels.counts)
+    loss = make_loss(term.module, data.rule, config, data.labels.counts, data.rows)
     # Updating BERT's table of word pieces takes time, and would show which ones the texts hold.
     shares = {"vectors": 0, "encoder": config.optim.pretrained_share} if data.pretrained else {}
     validate = _make_validation(term, data)
     return loop.Task(
         loss, epochs, validate, epochs.texts, epochs.steps, shares, hosts, data.programs
     )
+
+
+def _padded_sets(data: Prepared) -> Lookup:
+    """Each text's label numbers, in the order of the signal's bits and filled up with -1."""
+    used, codes = np.unique(data.examples.codes, return_inverse=True)
+    sets = [list(map(data.labels.number, data.examples.names[code])) for code in used]
+    return Lookup(label_sets.padded(sets), codes)
 
 
 def initial_params(term: "NetworkTerm", data: Prepared) -> Params:
@@ -114,7 +123,8 @@ def _positions(term: "NetworkTerm", data: Prepared) -> tuple[np.ndarray, dict[st
 def _make_validation(term: "NetworkTerm", data: Prepared) -> Callable[[Params], dict[str, float]]:
     """Each host scores its own rows, and all get the scores of the whole."""
     hosts, rule, gold = data.hosts, data.rule, data.labels.numbers_of(data.valid_examples)
-    shares = [np.flatnonzero(gold >= 0)[host :: hosts.count] for host in range(hosts.count)]
+    scorable = np.flatnonzero(rule.is_known(gold))
+    shares = [scorable[host :: hosts.count] for host in range(hosts.count)]
     truth, own = gold[np.concatenate(shares)].tolist(), shares[hosts.index]
     parts = list(data.valid.take(own).in_parts(lambda rows, texts: (texts, gold[own[rows]])))
     over_heads = losses.OVER_HEADS[data.config.deception.heads]

@@ -30,13 +30,13 @@ class Visited(NamedTuple):
     bias: np.ndarray
 
 
-def _visit(model: tuple[jax.Array, jax.Array], costs: jax.Array, rows: Any) -> Any:
+def _visit(model: tuple[jax.Array, jax.Array], rows: Any) -> Any:
     """The weights and the bias are the sum over rows of dual * sign * (features, 1)."""
 
     def step(model: tuple[jax.Array, jax.Array], row: Any) -> Any:
-        (weights, bias), (columns, values, label, weight, dual) = model, row
-        sign = (weight > 0) * (2 * jax.nn.one_hot(label, len(bias)) - 1)
-        ridge = 0.5 / (costs[label] * jnp.maximum(weight, 1e-9))
+        (weights, bias), (columns, values, sign, cost, weight, dual) = model, row
+        sign = (weight > 0) * sign
+        ridge = 0.5 / (cost * jnp.maximum(weight, 1e-9))
         held = weights.at[columns].get(mode="promise_in_bounds")
         logits = (held * values[:, None]).sum(0) + bias
         # The features have length 1, and the bias is one more.
@@ -50,25 +50,25 @@ def _visit(model: tuple[jax.Array, jax.Array], costs: jax.Array, rows: Any) -> A
 
 def descend(
     features: Callable[[np.ndarray], scipy.sparse.csr_array],
-    gold: np.ndarray,
+    signs_and_costs: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
     row_weights: np.ndarray,
-    costs: np.ndarray,
-    shape: tuple[int, float],
+    shape: tuple[int, int, float],
     seed: int,
 ) -> Iterator[Visited]:
     """Yields the solution after each part of the last pass. Their mean is steadier than any one.
 
-    `costs[i, j]` weighs a row of label `i` in the problem of label `j`. `shape` has the number of
-    columns, and about how many values all rows have.
+    `signs_and_costs` gives, for some rows, the side that each is on and its weight in each label's
+    problem [rows, labels]. `shape` has the numbers of columns and of labels, and about how many
+    values all rows have.
     """
-    rng, labels = np.random.default_rng(seed), len(costs)
-    parts = np.array_split(rng.permutation(len(gold)), int(1 + shape[1] // _PART_VALUES))
+    rng, labels = np.random.default_rng(seed), shape[1]
+    parts = np.array_split(rng.permutation(len(row_weights)), int(1 + shape[2] // _PART_VALUES))
     duals = [scipy.sparse.csr_array((len(rows), labels), dtype=np.float32) for rows in parts]
     device = None
     with contextlib.suppress(RuntimeError):  # One row at a time is no work for an accelerator.
         device = jax.local_devices(backend="cpu")[0]
     start = np.zeros((shape[0], labels), np.float32), np.zeros(labels, np.float32)
-    model, costs = jax.device_put((start, costs.astype(np.float32)), device)
+    model = jax.device_put(start, device)
     # A new function each time, so that its programs are freed with it.
     visit = jax.jit(functools.partial(_visit), donate_argnums=0)
     for remaining in parallel.shown(range(PASSES)[::-1], "N-gram term", "passes"):
@@ -87,11 +87,11 @@ def descend(
                 given = (
                     columns[at],
                     values[at],
-                    gold[rows[own]],
+                    *(x.astype(np.float32) for x in signs_and_costs(rows[own])),
                     real * row_weights[rows[own]],
                     dual[own],
                 )
-                model, found = visit(model, costs, given)
+                model, found = visit(model, given)
                 dual[slot.texts], left_out[slot.texts] = (np.asarray(x)[real] for x in found)
             duals[part] = scipy.sparse.csr_array(dual)  # Most rows are clear of most margins.
             if not remaining:

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 from ml_collections import ConfigDict
 
-from das_jax.classifier.term import Contrast, Familiarity, Split, Term
+from das_jax.classifier.term import MEAN, Contrast, Familiarity, Split, Term
 from das_jax.text import ngrams
 from das_jax.text.preprocessing import Tokenized
 
@@ -25,7 +25,8 @@ class NgramTerm(Term):
     index: ngrams.NgramIndex
     weights: np.ndarray  # [columns, labels]
     bias: np.ndarray  # [labels]
-    profiles: scipy.sparse.csr_array | None = None  # [labels, columns]: their typical n-grams.
+    # [labels, columns]: their typical n-grams. With several labels a text, those of none follow.
+    profiles: scipy.sparse.csr_array | None = None
     left_out: tuple[np.ndarray, np.ndarray] | None = None
 
     @classmethod
@@ -65,9 +66,9 @@ class NgramTerm(Term):
         features = texts.cached(self.features)
         columns, sizes = features.values.indices, np.diff(features.values.indptr)
         rivals = self._means.take(columns)
-        if (contrast.against >= 0).any():
+        if (contrast.against != MEAN).any():
             other = np.repeat(contrast.against, sizes)
-            rivals = np.where(other >= 0, self.weights[columns, other], rivals)
+            rivals = np.where(other >= 0, self.weights[columns, other], rivals * (other == MEAN))
         weights = self.weights[columns, np.repeat(contrast.label, sizes)] - rivals
         evidence = ngrams.split_over_tokens(texts.tokens, features, features.values.data * weights)
         return Split(texts.cached(self.logits), evidence)
@@ -79,7 +80,8 @@ class NgramTerm(Term):
         features = texts.cached(self.features)
         columns, values = features.values.indices, features.values.data
         owners = np.repeat(np.arange(len(texts)), np.diff(features.values.indptr))
-        typical = self._profile_table.take(columns * len(self.bias) + label[owners])
+        profiles = self.profiles.shape[0]  # `NO_LABEL` counts from their end.
+        typical = self._profile_table.take(columns * profiles + (label % profiles)[owners])
         return Familiarity(features.known, np.bincount(owners, values * typical, len(texts)))
 
     def store(self) -> tuple[None, dict[str, Any]]:
@@ -98,9 +100,8 @@ class NgramTerm(Term):
         term = cls(index, arrays["weights"].astype(np.float32), arrays["bias"])
         if _PROFILE[0] in arrays:  # Models before format 3 have none.
             values, *places = map(arrays.__getitem__, _PROFILE)
-            term.profiles = scipy.sparse.csr_array(
-                (np.float32(values), *places), term.weights.T.shape
-            )
+            shape = len(places[1]) - 1, len(term.weights)
+            term.profiles = scipy.sparse.csr_array((np.float32(values), *places), shape)
         return term
 
     @functools.cached_property
@@ -109,5 +110,5 @@ class NgramTerm(Term):
 
     @functools.cached_property
     def _means(self) -> np.ndarray:
-        """Over labels. They were 0 until the weights were rounded for storage."""
+        """Over labels. For one label a text they were 0 until the weights were rounded."""
         return self.weights.mean(axis=1)

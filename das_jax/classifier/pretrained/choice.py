@@ -107,9 +107,9 @@ def with_encoder(corpus: Corpus, data: Prepared) -> tuple[Prepared, Choice | Non
     return dataclasses.replace(data, config=config, encoder=encoder), choice
 
 
-def judged(choice: Choice, model: Model, with_term: Calibrated, without: Calibrated) -> Choice:
+def judged(choice: Choice, with_term: Calibrated, without: Calibrated) -> Choice:
     """Compares two calibrations on the same rows, and drops a term with no clear gain."""
-    (losses, right), (others, others_right) = (_by_row(model, x) for x in (with_term, without))
+    (losses, right), (others, others_right) = (_by_row(x) for x in (with_term, without))
     gains, is_clear = others - losses, False
     if len(gains) > 1:
         scores = (float(x.mean()) for x in (right, others_right, losses, others))
@@ -157,10 +157,9 @@ def usual_encoder(tokens: Tokens) -> str:
     return encoders.SENTENCES_ENGLISH if is_english else encoders.SENTENCES_MULTILINGUAL
 
 
-def _by_row(model: Model, calibrated: Calibrated) -> Sequence[np.ndarray]:
+def _by_row(calibrated: Calibrated) -> Sequence[np.ndarray]:
     """The loss of each row whose label was trained, and whether its answer is right."""
-    rule, gold = model.rule, calibrated.gold
-    logits = scaled_sum(calibrated.logits, calibrated.scales)[gold >= 0]
-    gold = gold[gold >= 0]
+    rule, known = calibrated.rule, calibrated.rule.is_known(calibrated.gold)
+    logits, gold = scaled_sum(calibrated.logits, calibrated.scales)[known], calibrated.gold[known]
     losses = [rule.log_loss(logits[[row]], gold[[row]])[0] for row in range(len(gold))]
     return np.array(losses), rule.correct(rule.choose(logits), gold)

@@ -4,7 +4,6 @@ import dataclasses
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import scipy.sparse
 from ml_collections import ConfigDict
 
 from das_jax.classifier.term import Contrast, Gradients, Split, Term
@@ -49,7 +48,7 @@ class PretrainedTerm(Term):
         assert encoder is not None
         parts = data.train.in_parts(lambda _, x: encoder.vectors(encoder.word_pieces.inputs(x)))
         vectors, row_weights = np.concatenate(list(parts)), data.examples.weights
-        targets, several = scipy.sparse.eye_array(len(data.labels), format="csr")[data.gold], False
+        targets, several = data.targets.astype(float), data.several
         centre = vectors.mean(axis=0)
         vectors -= centre
         spread = max(np.sqrt(np.square(vectors).sum(axis=1).mean()), 1e-3)
@@ -129,9 +128,7 @@ class PretrainedTerm(Term):
 
     def _directions(self, contrast: Contrast) -> np.ndarray:
         """[texts, width]: the vector whose product with a text's is its contrast."""
-        rivals = self.weights.T[contrast.against]
-        rivals[contrast.against < 0] = self.weights.mean(axis=1)
-        return self.weights.T[contrast.label] - rivals
+        return contrast.direction(len(self.bias)).astype(np.float32) @ self.weights.T
 
 
 def _log_prior(counts: np.ndarray) -> np.ndarray:
