@@ -2,7 +2,7 @@
 
 import dataclasses
 import timeit
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +25,10 @@ _ENABLED = "pretrained.enabled"
 # The term is tried up to this many rows, or rows a label, unless they have too many tokens.
 _FEW_ROWS, _FEW_A_LABEL, _MOST_TOKENS = 5000, 50, 1_200_000
 _LEAST_ROWS = 20  # Fewer held-out rows show nothing.
-# A clear gain lowers the held-out loss by this share, and by this many standard errors.
+# A clear gain lowers the held-out loss by this share and by this many standard errors, and does
+# not lower the accuracy by as many.
 _LEAST_GAIN, _STANDARD_ERRORS = 0.03, 1.28
-_SAMPLED_TOKENS = 2000
+_TIMED_TOKENS = 1000
 _ENGLISH = {"the", "of", "and", "to", "is", "my", "for", "with", "what", "how", "you", "that", "it"}
 
 
@@ -114,9 +115,8 @@ def judged(choice: Choice, with_term: Calibrated, without: Calibrated) -> Choice
     if len(gains) > 1:
         scores = (float(x.mean()) for x in (right, others_right, losses, others))
         choice = Choice(*choice[:4], len(gains), *scores)
-        error = gains.std(ddof=1) / np.sqrt(len(gains))
-        is_clear = gains.mean() > max(_LEAST_GAIN * others.mean(), _STANDARD_ERRORS * error)
-        is_clear &= right.sum() >= others_right.sum()
+        is_clear = gains.mean() > _LEAST_GAIN * others.mean() and _is_above_zero(gains)
+        is_clear &= not _is_above_zero(others_right.astype(float) - right)
     return choice if is_clear or choice.outcome == "forced" else choice._replace(outcome="dropped")
 
 
@@ -126,16 +126,18 @@ def without_term(model: Model) -> Model:
 
 
 def slowdown(model: Model, texts: Tokenized) -> float:
-    """Times prediction with the term against that without, on the first of these texts."""
-    count = max(int(np.searchsorted(texts.tokens.bounds[1:], _SAMPLED_TOKENS)), 1)
+    """Measures how many times as long prediction takes with the term, on these texts."""
 
-    def seconds(timed: Model) -> float:
+    def seconds_a_token(work: Callable[[Tokenized], object], tokens: int) -> float:
+        count = np.ceil(tokens * len(texts) / max(len(texts.tokens.ids), 1))
+        rows = np.arange(int(count)) % len(texts)
         # The first run may compile, and a fresh copy of the texts has nothing cached.
-        return min(
-            timeit.repeat(lambda: timed.predict(texts.take(np.arange(count))), repeat=2, number=1)
-        )
+        seconds = min(timeit.repeat(lambda: work(texts.take(rows)), repeat=2, number=1))
+        return seconds / max(texts.tokens.lengths[rows].sum(), 1)
 
-    return seconds(model) / seconds(without_term(model))
+    term = seconds_a_token(model.terms[NAME].logits, _TIMED_TOKENS)
+    # Much more text, as the other terms pad a small batch.
+    return 1 + term / seconds_a_token(without_term(model).predict, 40 * _TIMED_TOKENS)
 
 
 def _may_help(corpus: Corpus, data: Prepared) -> bool:
@@ -155,6 +157,10 @@ def usual_encoder(tokens: Tokens) -> str:
     common = [word in _ENGLISH for word in tokens.words]
     is_english = counts @ common > 0.04 * counts.sum() and counts @ foreign < 0.1 * counts.sum()
     return encoders.SENTENCES_ENGLISH if is_english else encoders.SENTENCES_MULTILINGUAL
+
+
+def _is_above_zero(values: np.ndarray) -> bool:
+    return values.mean() > _STANDARD_ERRORS * values.std(ddof=1) / np.sqrt(len(values))
 
 
 def _by_row(calibrated: Calibrated) -> Sequence[np.ndarray]:

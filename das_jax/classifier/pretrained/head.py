@@ -1,13 +1,17 @@
 """Fits the pretrained term's head: logistic regression on sentence vectors."""
 
+import threading
+
 import numpy as np
 import scipy.optimize
 import scipy.sparse
 import scipy.special
+import threadpoolctl
 
 _PENALTY = 0.05  # On half the squared weights, for vectors of unit variance; C = 20.
 _MOST_STEPS = 60
 _LOGITS_AT_ONCE = 1 << 22
+_LIMIT = threading.Lock()  # Limits that overlapped would not be undone.
 
 
 def solve(
@@ -42,5 +46,9 @@ def solve(
 
     options = {"maxiter": _MOST_STEPS, "maxcor": 5, "ftol": 1e-4}
     start = np.zeros(shape).ravel()
-    found = scipy.optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
+    # NumPy and SciPy each have a pool of BLAS threads, and the two spin against each other.
+    with _LIMIT, threadpoolctl.threadpool_limits(1, "blas"):
+        found = scipy.optimize.minimize(
+            objective, start, jac=True, method="L-BFGS-B", options=options
+        )
     return np.float32(found.x).reshape(shape)

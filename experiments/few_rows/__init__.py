@@ -1,0 +1,1 @@
+"""The pretrained term: its learning curve, its speed and its highlights."""
