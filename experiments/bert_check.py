@@ -46,14 +46,14 @@ def our_states(name: str, texts: list[str] = TEXTS) -> tuple[np.ndarray, np.ndar
     return states[:, np.arange(slot.length + 2) < lengths[:, None] + 2], inputs.pieces[:, 0] - 1
 
 
-def pytorch_states(name: str, texts: list[str] = TEXTS) -> tuple[np.ndarray, np.ndarray]:
+def pytorch_states(name: str, texts: list[str] = TEXTS, dtype: str = "float32") -> tuple[np.ndarray, np.ndarray]:
     import torch
     import transformers
 
     tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(name)
     ids = [torch.tensor(row) for row in tokenizer(texts)["input_ids"]]
     real = torch.nn.utils.rnn.pad_sequence([row >= 0 for row in ids], batch_first=True)
-    model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32).eval()
+    model = transformers.AutoModel.from_pretrained(name, dtype=getattr(torch, dtype)).eval()
     with torch.no_grad():
         padded = torch.nn.utils.rnn.pad_sequence(ids, batch_first=True)
         found = model(padded, attention_mask=real, output_hidden_states=True)
@@ -98,14 +98,19 @@ def write_references(folder: Path) -> None:
 def main(names: list[str]) -> None:
     if names[0] == "--references":
         return write_references(Path(names[1]))
-    texts = [*TEXTS, LONG_TEXT]
+    texts, failed = [*TEXTS, LONG_TEXT], []
     for name in names:
         (ours, our_ids), (theirs, their_ids) = our_states(name, texts), pytorch_states(name, texts)
         np.testing.assert_array_equal(our_ids, their_ids)
         gaps = np.abs(ours - theirs).max(axis=(1, 2))
         print(f"{name}: the largest gap by layer is {' '.join(f'{gap:.0e}' for gap in gaps)}")
         if not gaps[-1] <= TOLERANCE:
-            sys.exit(f"That of the last is above {TOLERANCE}.")
+            exact = pytorch_states(name, texts, "float64")[0][-1]
+            own, its = (np.abs(states[-1] - exact).max() for states in (ours, theirs))
+            print(f"  Against float64, our last states are off by {own:.0e}, PyTorch's {its:.0e}.")
+            failed.append(name)
+    if failed:
+        sys.exit(f"The last states of {', '.join(failed)} differ by more than {TOLERANCE}.")
 
 
 if __name__ == "__main__":

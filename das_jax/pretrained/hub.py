@@ -48,11 +48,19 @@ class Checkpoint:
 
     def optional(self, file: str) -> Path | None:
         """Finds a file that the checkpoint may lack."""
-        with contextlib.suppress(UserError):
-            if self.revision and not self._cached(file):
-                self._size(file, _SECONDS_TO_ANSWER)
-            return self.file(file)
-        return None
+        if (path := self._folder / file).is_file():
+            return path
+        if not self.revision:
+            return None
+        try:
+            self._size(file, _SECONDS_TO_ANSWER)
+        except Unreachable as error:
+            status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
+            # A failing network must not pass for a missing file, unless the cache is all there is.
+            if status in (403, 404) or (self._folder / WEIGHTS).is_file():
+                return None
+            raise
+        return self._downloaded(file)
 
     def _cached(self, file: str) -> bool:
         import huggingface_hub

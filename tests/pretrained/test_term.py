@@ -72,10 +72,16 @@ def mock_hub(tmp_path, monkeypatch):
             downloads.append((file, revision))
         return path
 
+    def metadata(url, timeout):
+        if not url.endswith(hub.FILES):
+            error = OSError()
+            error.response = types.SimpleNamespace(status_code=404)
+            raise error
+        return types.SimpleNamespace(size=91e6)
+
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", cached)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    size = types.SimpleNamespace(size=91e6)
-    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda *_, **__: size)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", metadata)
     return downloads
 
 
@@ -199,6 +205,17 @@ def test_many_rows_or_tokens_leave_the_term_out(config, mock_hub, monkeypatch):
     monkeypatch.setattr(choice, "_FEW_ROWS", 50)
     monkeypatch.setattr(choice, "_FEW_A_LABEL", 5)
     assert considered(config)[1] is None and not mock_hub
+
+
+def test_a_failing_network_does_not_pass_for_a_model_without_pooling(mock_hub, monkeypatch):
+    def timed_out(url, timeout):
+        raise TimeoutError
+
+    checkpoint = hub.Checkpoint("some/model@abc")
+    assert checkpoint.optional("modules.json") is None
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", timed_out)
+    with pytest.raises(hub.Unreachable, match="TimeoutError"):
+        checkpoint.optional("modules.json")
 
 
 def test_offline_the_default_goes_on_and_a_request_fails():
