@@ -245,7 +245,9 @@ def _loaded(X: Any, labels: list[Any], groups: Any, sample_weight: Any) -> Loade
     side = {}
     if groups is not None:
         side["group"] = np.array([group_number(columns["groups"][row]) for row in rows], np.uint64)
-    return Loaded("y", {"train": examples}, {}, side)
+    given_rows = zip(texts, labels, weights, strict=True)
+    unlabelled = [x for x, label, weight in given_rows if is_blank(label) and weight and not side]
+    return Loaded("y", {"train": examples}, {}, side, unlabelled=unlabelled)
 
 
 def _labels(y: Any, columns: list[Any] | None = None) -> tuple[list[Any], Matrix | None]:

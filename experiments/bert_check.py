@@ -46,7 +46,9 @@ def our_states(name: str, texts: list[str] = TEXTS) -> tuple[np.ndarray, np.ndar
     return states[:, np.arange(slot.length + 2) < lengths[:, None] + 2], inputs.pieces[:, 0] - 1
 
 
-def pytorch_states(name: str, texts: list[str] = TEXTS, dtype: str = "float32") -> tuple[np.ndarray, np.ndarray]:
+def pytorch_states(
+    name: str, texts: list[str] = TEXTS, dtype: str = "float32"
+) -> tuple[np.ndarray, np.ndarray]:
     import torch
     import transformers
 

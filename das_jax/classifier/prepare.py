@@ -62,6 +62,7 @@ class Prepared:
     rule: Rule  # Not calibrated yet.
     rows: int  # Of the training split.
     encoder: SentenceEncoder | None = None  # The pretrained term's; folds share it.
+    unlabelled: np.ndarray | None = None  # Its vectors of texts that have no label.
     folder: Path | None = None  # For checkpoints.
     hosts: Hosts = ALONE
     programs: dict[Any, Any] = dataclasses.field(

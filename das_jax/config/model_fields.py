@@ -74,6 +74,9 @@ MODEL_FIELDS = {
     "pretrained.prompt": Field(
         "", "Put before each text, if not the encoder's own; E5 wants 'query: '.", before=""
     ),
+    "pretrained.unlabelled_rows": Field(
+        2000, "The most rows without a label that the term self-trains on.", before=2000
+    ),
     "loss.classification": Field(
         "categorical", "binary_sum is the paper's Equation 8.", ("categorical", "binary_sum")
     ),

@@ -65,7 +65,7 @@ def ours(draw: Draw, forced: bool = False) -> Scores:
 
 
 def ngram_svm(draw: Draw) -> Scores:
-    vectorizers = svm._vectorizers(Tokenizer()(draw.texts[0]).chinese)
+    vectorizers = svm.make_vectorizers(Tokenizer()(draw.texts[0]).chinese)
     fitted = [vectorizer.fit(draw.texts[0]) for vectorizer in vectorizers]
     features = [scipy.sparse.hstack([v.transform(x) for v in fitted], "csr") for x in draw.texts]
     options = {"class_weight": "balanced", "random_state": draw.seed}

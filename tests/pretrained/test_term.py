@@ -20,7 +20,8 @@ from das_jax import config as configs
 from das_jax.classifier.held_out import Calibrated
 from das_jax.classifier.prepare import prepare
 from das_jax.classifier.pretrained import choice, head
-from das_jax.classifier.term import Contrast
+from das_jax.classifier.pretrained.term import PretrainedTerm
+from das_jax.classifier.term import NOTHING, Contrast
 from das_jax.cli import flags, train
 from das_jax.config import encoders
 from das_jax.data.corpus import load_corpus
@@ -170,6 +171,43 @@ def test_the_term_is_kept_only_for_a_clear_gain(forced, lead, rows, outcome):
     )
     assert choice.judged(choice.Choice("kept", "x"), better, plain).outcome == outcome
     assert choice.judged(choice.Choice("forced", "x"), plain, better).is_used
+
+
+def test_self_training_averages_away_the_noise_of_few_rows():
+    rng = np.random.default_rng(0)
+    gold = np.arange(1000) % 2
+    cloud = np.float32(rng.normal(size=(1000, 40)) + np.outer(5 * gold - 2.5, np.eye(40)[0])) / 7
+    labelled = cloud[:4], scipy.sparse.csr_array(np.eye(2)[gold[:4]]), np.ones(4)
+    before = head.solve(*labelled, np.zeros(2), False)
+    after = head.self_trained(before, np.zeros(2), labelled, cloud[4:500])
+    errors = [np.mean((cloud[500:] @ each).argmax(1) != gold[500:]) for each in (before, after)]
+    assert errors[1] < 0.85 * errors[0]
+
+
+def test_unlabelled_rows_are_used_unless_they_copy_a_labelled_one(config, tmp_path):
+    new = ["a barn by the river", "the old mill was sold", "a barn by the river"]
+    blank = [{"text": text, "label": ""} for text in (*new, TEXTS[0].upper())]
+    config.data.path = str(write_rows(tmp_path / "some.csv", demo_rows(4) + blank))
+    data, chosen = considered(config, pretrained={"enabled": True, "encoder": TINY_BERT})
+    assert "learned from 2 rows without a label" in chosen.note
+    alone = dataclasses.replace(data, unlabelled=None)
+    assert np.abs(PretrainedTerm.fit(data).weights - PretrainedTerm.fit(alone).weights).max() > 0.01
+
+
+def test_the_term_serves_several_labels_a_text():
+    strings, labels = zip(*(row.values() for row in demo_rows(7)), strict=True)
+    is_english = [text.isascii() for text in strings]
+    sets = [[label, *["English"] * more] for label, more in zip(labels, is_english, strict=True)]
+    fields = {"pretrained": {"enabled": True, "encoder": TINY_BERT}}
+    model = DASClassifier(TINY | fields).fit(strings, sets).model_
+    term, texts = model.terms["pretrained"], model.preprocessor(strings)
+    label = model.labels.number("English")
+    split = term.split(
+        texts, Contrast(np.full(len(strings), label), np.full(len(strings), NOTHING))
+    )
+    summed = term.bias[label] + np.bincount(texts.tokens.owners, split.evidence)
+    assert_allclose(summed, split.logits[:, label], atol=1e-4)
+    assert 0.3 < np.mean(is_english) < 0.7 and np.mean((summed > 0) == is_english) > 0.9
 
 
 def test_the_download_is_announced_pinned_and_made_once(config, mock_hub, capsys):

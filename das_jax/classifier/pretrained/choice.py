@@ -13,6 +13,7 @@ from das_jax.classifier.calibration import scaled_sum
 from das_jax.classifier.held_out import Calibrated
 from das_jax.classifier.model import Model
 from das_jax.classifier.prepare import Prepared
+from das_jax.classifier.pretrained import unlabelled
 from das_jax.config import encoders
 from das_jax.data.corpus import Corpus
 from das_jax.pretrained import hub
@@ -39,6 +40,7 @@ class Choice(NamedTuple):
     encoder: str
     revision: str = ""
     unknown_share: float | None = None  # Of the training texts' word pieces.
+    unlabelled_rows: int = 0  # That it self-trained on.
     rows: int = 0
     accuracy: float | None = None
     accuracy_without: float | None = None
@@ -74,6 +76,8 @@ class Choice(NamedTuple):
                 f"{self.accuracy_without:.1%} without, and log loss {self.loss:.2f} and "
                 f"{self.loss_without:.2f}."
             )
+        if self.unlabelled_rows:
+            parts.append(f"It also learned from {self.unlabelled_rows:,} rows without a label.")
         parts.append(f"It does not know {self.unknown_share:.1%} of the word pieces.")
         if self.slowdown:
             parts.append(
@@ -103,9 +107,11 @@ def with_encoder(corpus: Corpus, data: Prepared) -> tuple[Prepared, Choice | Non
     sample = data.train.take(np.arange(0, len(tokens), 1 + len(tokens.ids) // 100_000))
     unknown = np.isin(encoder.word_pieces.inputs(sample).pieces, encoder.word_pieces.unknown)
     share = float(unknown.sum() / max(unknown.size, 1))
-    choice = Choice("forced" if options.enabled else "kept", name, checkpoint.revision, share)
+    more = unlabelled.vectors(corpus, data, encoder)
+    outcome, count = "forced" if options.enabled else "kept", 0 if more is None else len(more)
+    choice = Choice(outcome, name, checkpoint.revision, share, count)
     config, encoder = configs.load(data.config, {_ENABLED: True}), encoder.remembering()
-    return dataclasses.replace(data, config=config, encoder=encoder), choice
+    return dataclasses.replace(data, config=config, encoder=encoder, unlabelled=more), choice
 
 
 def judged(choice: Choice, with_term: Calibrated, without: Calibrated) -> Choice:
@@ -114,7 +120,7 @@ def judged(choice: Choice, with_term: Calibrated, without: Calibrated) -> Choice
     gains, is_clear = others - losses, False
     if len(gains) > 1:
         scores = (float(x.mean()) for x in (right, others_right, losses, others))
-        choice = Choice(*choice[:4], len(gains), *scores)
+        choice = Choice(*choice[:5], len(gains), *scores)
         is_clear = gains.mean() > _LEAST_GAIN * others.mean() and _is_above_zero(gains)
         is_clear &= not _is_above_zero(others_right.astype(float) - right)
     return choice if is_clear or choice.outcome == "forced" else choice._replace(outcome="dropped")

@@ -10,6 +10,7 @@ import threadpoolctl
 
 _PENALTY = 0.05  # On half the squared weights, for vectors of unit variance; C = 20.
 _MOST_STEPS = 60
+_ROUNDS, _SHARPENING = 3, 2
 _LOGITS_AT_ONCE = 1 << 22
 _LIMIT = threading.Lock()  # Limits that overlapped would not be undone.
 
@@ -52,3 +53,23 @@ def solve(
             objective, start, jac=True, method="L-BFGS-B", options=options
         )
     return np.float32(found.x).reshape(shape)
+
+
+def self_trained(
+    weights: np.ndarray,
+    bias: np.ndarray,
+    labelled: tuple[np.ndarray, scipy.sparse.csr_array, np.ndarray],
+    unlabelled: np.ndarray,
+) -> np.ndarray:
+    """Refits a softmax head with its own sharpened answers as the `unlabelled` vectors' targets.
+
+    `labelled` has the vectors, targets and row weights that `weights` were fitted to.
+    """
+    vectors, targets, row_weights = labelled
+    vectors = np.concatenate([vectors, unlabelled])
+    row_weights = np.append(row_weights, np.ones(len(unlabelled)))
+    for _ in range(_ROUNDS):
+        guessed = scipy.special.softmax(_SHARPENING * (unlabelled @ weights + bias), axis=1)
+        both = scipy.sparse.vstack([targets, scipy.sparse.csr_array(guessed)], "csr")
+        weights = solve(vectors, both, row_weights, np.log(row_weights @ both + 1e-3), False)
+    return weights

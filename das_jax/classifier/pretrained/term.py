@@ -55,9 +55,14 @@ class PretrainedTerm(Term):
         # Each label's frequency stands in for an intercept, which few rows would overfit.
         counts = row_weights @ targets + 1e-3
         offsets = np.log(counts / (row_weights.sum() + 1 - counts if several else counts.mean()))
-        weights = head.solve(vectors / spread, targets, row_weights, offsets, several) / spread
+        labelled = vectors / spread, targets, row_weights
+        weights = head.solve(*labelled, offsets, several)
         bias = offsets if several else _log_prior(counts) * (1 - data.config.loss.logit_adjustment)
-        return cls(encoder, centre, weights, bias.astype(np.float32))
+        if data.unlabelled is not None:
+            weights = head.self_trained(
+                weights, bias, labelled, (data.unlabelled - centre) / spread
+            )
+        return cls(encoder, centre, weights / spread, bias.astype(np.float32))
 
     def finished(self) -> Self:
         """Forgets the training texts' vectors."""
