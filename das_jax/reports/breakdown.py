@@ -9,7 +9,7 @@ from das_jax.classifier import intervals
 from das_jax.classifier.abstention import UNSURE
 from das_jax.classifier.model import Model
 from das_jax.classifier.run_scores import Scored
-from das_jax.reports.cards import members
+from das_jax.reports.cards import members, spelled
 
 WEAK_BELOW = 0.7  # F1.
 _CONFUSIONS = 12
@@ -30,12 +30,12 @@ class LabelScores(NamedTuple):
 
 
 class Confusion(NamedTuple):
-    """One label that is taken for another."""
+    """One label that is taken for another. With several labels a text, either may be None."""
 
     gold: Any
     predicted: Any
     rows: int
-    share: float  # Of the gold label's rows.
+    share: float | None  # Of the gold label's rows.
 
 
 class Coverage(NamedTuple):
@@ -79,14 +79,21 @@ def weak(labels: list[LabelScores]) -> list[LabelScores]:
 
 
 def confusions(model: Model, scored: Scored) -> list[Confusion]:
-    """Lists the most frequent mistakes of a model with one label a text."""
-    examples, best = scored.examples, scored.judged.best
-    wrong = model.labels.numbers_of(examples) != best
-    pairs = zip(examples[wrong].labels, best[wrong].tolist(), strict=True)
-    totals = examples.counts()
+    """Lists the most frequent mistakes: a label that is taken for another, missed or added."""
+    examples, counts = scored.examples, collections.Counter[tuple[Any, Any]]()
+    totals = collections.Counter[Any]()
+    outcomes = zip(examples.codes.tolist(), scored.judged.best.tolist(), strict=True)
+    for (code, best), rows in collections.Counter(outcomes).items():
+        gold, given = spelled(model, examples.names[code]), members(model.labels[best])
+        missed, added = [x for x in gold if x not in given], [x for x in given if x not in gold]
+        totals.update(dict.fromkeys(gold, rows))
+        if len(missed) == len(added) == 1:
+            counts[missed[0], added[0]] += rows
+        else:
+            counts.update({(x, None): rows for x in missed} | {(None, x): rows for x in added})
     return [
-        Confusion(gold, model.labels[predicted], rows, rows / totals[gold])
-        for (gold, predicted), rows in collections.Counter(pairs).most_common(_CONFUSIONS)
+        Confusion(gold, predicted, rows, None if gold is None else rows / totals[gold])
+        for (gold, predicted), rows in counts.most_common(_CONFUSIONS)
     ]
 
 
@@ -105,3 +112,9 @@ def by_coverage(model: Model, scored: Scored) -> list[Coverage]:
         )
         for rows in (order[:count] for count in counts if count >= _LEAST_ROWS)
     ]
+
+
+def answered_none(scored: Scored) -> float:
+    """Measures the share of answered rows whose answer is that no label applies."""
+    answers = scored.judged.best[scored.judged.reason == 0].tolist()
+    return answers.count(()) / max(len(answers), 1)

@@ -11,13 +11,15 @@ from das_jax.classifier.model import Model
 from das_jax.data.examples import Example
 from das_jax.reports import passages, render, wording
 
+_Pair = tuple[results.Record, results.Record | None]  # An explanation, and one against a rival.
+
 
 class View(NamedTuple):
     """A text coloured for one label, with word lists that are drawn from those same colours."""
 
     label: Any
     rival: Any  # The one label that it is compared with, if any.
-    probability: float | None  # With several labels a text, that this one applies.
+    probability: float  # With several labels a text, that this one applies.
     passages: list[passages.Passage]
     supporting: list[tuple[str, float]]
     opposing: list[tuple[str, float]]
@@ -58,10 +60,10 @@ def card(
     gold = None if gold is None else list(map(str, members(gold)))
     made = Card("", text, place, predicted, gold, record["reason"])
     if "labels" in record:
-        views = [_view(text, x["label"], x, x["probability"]) for x in record["labels"]]
+        views = [_view(text, record | x | {"explained": x["label"]}) for x in record["labels"]]
     else:
         own = [record, contrast] if contrast and "against" not in record else [record]
-        views = [_view(text, each["explained"], each) for each in own]
+        views = [_view(text, each) for each in own]
         if gold and not made.right and record["explained"] == record["prediction"]:
             views.reverse()  # For an error, the first question is why the other label lost.
     threshold = abstention.threshold if abstention else None
@@ -76,10 +78,12 @@ def card(
     return made._replace(html=html)
 
 
-def _view(text: str, label: Any, record: results.Record, probability: float | None = None) -> View:
-    shown = passages.passages(text, record["tokens"])
+def _view(text: str, record: results.Record) -> View:
+    # A label that is not in the answer may have only slight evidence, which must not look strong.
+    least = 0 if record.get("predicted", True) else 1
+    shown = passages.passages(text, record["tokens"], least)
     words = passages.strongest(shown, 1), passages.strongest(shown, -1)
-    return View(label, record.get("against"), probability, shown, *words)
+    return View(record["explained"], record.get("against"), record["probability"], shown, *words)
 
 
 def _told_apart(probability: float, threshold: float) -> tuple[str, str]:
@@ -94,32 +98,43 @@ def _told_apart(probability: float, threshold: float) -> tuple[str, str]:
 def explain_as_cards(
     model: Model, rows: Iterable[Example], label: int = -1, against: int = -1
 ) -> Iterator[Card]:
-    """Makes a card for each example, with "why this label and not that one".
+    """Makes a card for each example. `label` and `against` are as in `Model.explain`."""
 
-    That one is the model's choice if another label is explained, else the gold label if the
-    model is wrong, else the runner-up.
-    """
+    def gold(row: Example) -> list[Any] | None:
+        return None if row.label is None else spelled(model, row.label)
 
     def work(chunk: list[Example]) -> list[Card]:
-        texts, golds = model.preprocessor(chunk), [example.label for example in chunk]
-        explained = model.explain(texts, label, against)
-        numbers = np.array([-1 if x is None else model.labels.number(x) for x in golds], int)
-        others = explained.answers.scores.copy()
-        others[np.arange(len(texts)), explained.label] = -np.inf
-        wrong = (numbers >= 0) & (numbers != explained.label) & (label < 0)
-        rivals = model.explain(texts, explained.label, np.where(wrong, numbers, others.argmax(1)))
-        records = (results.explanations(model, each) for each in (explained, rivals))
+        if model.several:
+            pairs: Iterable[_Pair] = (
+                (x, None) for x in results.explain(model, chunk, label, against)
+            )
+        else:
+            pairs = _with_rivals(model, chunk, label, against)
         return [
-            card(e.text, record, contrast, _spelled(model, e.label), e.place, model.abstention)
-            for e, record, contrast in zip(chunk, *records, strict=True)
+            card(e.text, *pair, gold(e), e.place, model.abstention)
+            for e, pair in zip(chunk, pairs, strict=True)
         ]
 
     for cards in model.in_chunks(work, rows):
         yield from cards
 
 
-def _spelled(model: Model, gold: Any) -> list[Any] | None:
+def _with_rivals(model: Model, rows: list[Example], label: int, against: int) -> Iterable[_Pair]:
+    """Explains each row twice: as asked, and for "why this label and not that one".
+
+    That one is the model's choice if another label is explained, else the gold label if the
+    model is wrong, else the runner-up.
+    """
+    texts = model.preprocessor(rows)
+    explained = model.explain(texts, label, against)
+    gold = np.array([-1 if x.label is None else model.labels.number(x.label) for x in rows], int)
+    others = explained.answers.scores.copy()
+    others[np.arange(len(texts)), explained.label] = -np.inf
+    wrong = (gold >= 0) & (gold != explained.label) & (label < 0)
+    rivals = model.explain(texts, explained.label, np.where(wrong, gold, others.argmax(1)))
+    return zip(*(results.explanations(model, each) for each in (explained, rivals)), strict=True)
+
+
+def spelled(model: Model, gold: Any) -> list[Any]:
     """Lists a row's labels as the model spells them."""
-    if gold is None:
-        return None
     return [x if (n := model.labels.number(x)) < 0 else model.labels[n] for x in members(gold)]

@@ -42,18 +42,21 @@ class Passage(NamedTuple):
         return sum(len(mark.before) + len(mark.text) for mark in self.marks)
 
 
-def shades(weights: np.ndarray) -> np.ndarray:
-    """Converts a text's token weights to signed shades from -4 to 4."""
-    sizes = np.abs(weights) / max(np.abs(weights).max(initial=0), 1e-6)
+def shades(weights: np.ndarray, least: float = 0) -> np.ndarray:
+    """Converts token weights to signed shades from -4 to 4, relative to the largest or `least`."""
+    sizes = np.abs(weights) / max(np.abs(weights).max(initial=least), 1e-6)
     return np.searchsorted(_SHADES, sizes) * np.sign(weights).astype(int)
 
 
-def passages(text: str, tokens: Sequence[Token]) -> list[Passage]:
-    """Shades a text, and folds away the parts of a long one that decide least."""
+def passages(text: str, tokens: Sequence[Token], least: float = 0) -> list[Passage]:
+    """Shades a text, and folds away the parts of a long one that decide least.
+
+    Evidence is shaded relative to the text's largest, or to `least` if that is more.
+    """
     evidence = np.array([token.evidence for token in tokens])
     # Only what exceeds an even spread, or attention that prefers nothing would shade everything.
     attention = np.maximum([token.attention - 1 / len(tokens) for token in tokens], 0)
-    shaded = list(zip(shades(evidence).tolist(), shades(attention).tolist(), strict=True))
+    shaded = list(zip(shades(evidence, least).tolist(), shades(attention).tolist(), strict=True))
     found, done = [], 0
     folds = _folded(text, tokens, evidence, attention)
     for folded, run in itertools.groupby(range(len(tokens)), folds.__getitem__):

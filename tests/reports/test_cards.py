@@ -30,6 +30,7 @@ def joined(shown):
 
 def test_shades_are_signed_and_relative_to_the_largest():
     assert passages.shades(np.array([10, -5, 3, 1, 0.5, 0])).tolist() == [4, -3, 2, 1, 0, 0]
+    assert passages.shades(np.array([0.1, -0.05]), least=1).tolist() == [1, 0]
 
 
 @given(st.integers(0, 900), st.integers(0, 200), st.integers(0, 99))
