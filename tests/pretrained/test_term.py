@@ -238,8 +238,8 @@ def test_nothing_is_fetched_for_a_run_without_the_term(config, mock_hub, fields)
 
 def test_many_rows_or_tokens_leave_the_term_out(config, mock_hub, monkeypatch):
     config.data.folds = 2
-    monkeypatch.setattr(choice, "_MOST_TOKENS", 100)
-    assert considered(config)[1].outcome == "too_long"
+    monkeypatch.setattr(choice, "_MOST_TOKENS", dict.fromkeys(choice._MOST_TOKENS, 100))
+    assert "not tried, as the texts have over 100 tokens" in considered(config)[1].note
     monkeypatch.setattr(choice, "_FEW_ROWS", 50)
     monkeypatch.setattr(choice, "_FEW_A_LABEL", 5)
     assert considered(config)[1] is None and not mock_hub

@@ -24,7 +24,9 @@ NAME = "pretrained"  # In `TERMS`.
 _ENABLED = "pretrained.enabled"
 
 # The term is tried up to this many rows, or rows a label, unless they have too many tokens.
-_FEW_ROWS, _FEW_A_LABEL, _MOST_TOKENS = 5000, 50, 1_200_000
+_FEW_ROWS, _FEW_A_LABEL = 5000, 50
+# The multilingual encoder adds little to long texts, so it gets less time.
+_MOST_TOKENS = {encoders.SENTENCES_ENGLISH: 1_200_000, encoders.SENTENCES_MULTILINGUAL: 300_000}
 _LEAST_ROWS = 20  # Fewer held-out rows show nothing.
 # A clear gain lowers the held-out loss by this share and by this many standard errors, and does
 # not lower the accuracy by as many.
@@ -64,8 +66,9 @@ class Choice(NamedTuple):
             )
         if self.outcome == "too_long":
             return (
-                f"Pretrained term: not tried, as the texts have over {_MOST_TOKENS:,} tokens. To "
-                f"try it, add --config.pretrained.encoder={self.encoder}."
+                "Pretrained term: not tried, as the texts have over "
+                f"{_MOST_TOKENS[self.encoder]:,} tokens. To try it, add "
+                f"--config.pretrained.encoder={self.encoder}."
             )
         verdicts = {"kept": "kept", "forced": "added, as you asked"}
         verdict = verdicts.get(self.outcome, "left out, as it showed no clear gain")
@@ -94,7 +97,7 @@ def with_encoder(corpus: Corpus, data: Prepared) -> tuple[Prepared, Choice | Non
     if data.config.fast or options.enabled is False or not (is_asked or _may_help(corpus, data)):
         return without, None
     name = options.encoder or usual_encoder(tokens)
-    if not is_asked and len(tokens.ids) > _MOST_TOKENS:
+    if not is_asked and len(tokens.ids) > _MOST_TOKENS[name]:
         return without, Choice("too_long", name)
     layers = options.layers or encoders.SENTENCE_LAYERS.get(name)
     try:
@@ -139,7 +142,7 @@ def slowdown(model: Model, texts: Tokenized) -> float:
         rows = np.arange(int(count)) % len(texts)
         # The first run may compile, and a fresh copy of the texts has nothing cached.
         seconds = min(timeit.repeat(lambda: work(texts.take(rows)), repeat=2, number=1))
-        return seconds / max(texts.tokens.lengths[rows].sum(), 1)
+        return seconds / max(int(texts.tokens.lengths[rows].sum()), 1)
 
     term = seconds_a_token(model.terms[NAME].logits, _TIMED_TOKENS)
     # Much more text, as the other terms pad a small batch.
