@@ -2,8 +2,9 @@
 
 python -m experiments.several_labels --data=FOLDER_OF_DATA_SETS
 
-It writes several-*.md, .csv and .tex. The product runs with no flag but its seed. Each peer takes
-the best of five settings on the validation split, by micro-F1 plus macro-F1.
+It writes several-*.md, .csv and .tex. The product runs with its defaults and --fast, so that no
+method has a pretrained model. Each peer takes the best of five settings on the validation split,
+by micro-F1 plus macro-F1.
 """
 
 import functools
@@ -34,16 +35,17 @@ Record = dict[str, Any]
 
 
 def product(data: Path, test: Examples, seed: int, folder: Path) -> Record:
-    """Trains and predicts with an empty compilation cache, and times both in CPU seconds."""
+    """Trains and predicts. Seed 0 is the one that is timed, with an empty compilation cache."""
+    environment = os.environ | ({} if seed else {"DAS_JAX_CACHE": str(folder / "cache")})
 
     def cpu_seconds(*arguments: str) -> float:
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        environment = os.environ | {"DAS_JAX_CACHE": str(folder / "cache")}
         subprocess.run([*jobs.PRODUCT, *arguments], env=environment, check=True)
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
     run, texts = folder / "run", splits.write(folder / "texts.jsonl", test)
-    train = cpu_seconds("train", f"--data={data}", f"--workdir={run}", f"--config.seed={seed}")
+    flags = f"--data={data}", f"--workdir={run}", f"--config.seed={seed}", "--fast"
+    train = cpu_seconds("train", *flags)
     out = folder / "answers.jsonl"
     predict = cpu_seconds("predict", f"--model={run}", f"--data={texts}", f"--out={out}")
     # From the answers, as for the peers: metrics.json may leave out rows that have a near copy.

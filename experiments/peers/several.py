@@ -1,5 +1,6 @@
 """The peers for several labels a text. Each trains, and gives a function from texts to scores."""
 
+import functools
 import random
 import tempfile
 from collections.abc import Callable
@@ -23,13 +24,18 @@ class Peer(NamedTuple):
     thresholds: list[float]  # The first is the peer's own.
 
 
+@functools.lru_cache(1)
+def _tf_idf(texts: tuple[str, ...]) -> tuple[Any, Callable[[tuple[str, ...]], Any]]:
+    union = make_union(*svm.make_vectorizers(Rows(list(texts), []).chinese))
+    return union.fit_transform(texts), functools.cache(union.transform)
+
+
 def linear_svm(texts: list[str], gold: np.ndarray, seed: int, cost: float, weight: Any) -> Score:
-    union = make_union(*svm.make_vectorizers(Rows(texts, []).chinese))
-    features = union.fit_transform(texts)
+    features, transform = _tf_idf(tuple(texts))
     one = LinearSVC(C=cost, class_weight=weight, dual=True, tol=0.1, random_state=seed)
     fitted = ((one.fit(features, own).coef_[0], one.intercept_[0]) for own in gold.T)
     weights, bias = map(np.array, zip(*fitted, strict=True))
-    return lambda new: union.transform(new) @ weights.T + bias
+    return lambda new: transform(tuple(new)) @ weights.T + bias
 
 
 class _Targets(scipy.sparse.csc_matrix):
