@@ -12,7 +12,7 @@ from das_jax.classifier.output import SeveralLabels
 # Standard deviations of the priors: of the offset that all labels share, and of each one's own.
 _SHARED_OFFSET, _OWN_OFFSET = 3.0, 0.3
 _PRIOR_PAIRS = 10  # A label with this many gold and predicted rows is halfway to its own threshold.
-_LEAST_THRESHOLD = 0.15
+_LEAST_THRESHOLD = 0.1
 _HARD_PAIRS = 50_000  # Of the easier (text, label) pairs beyond these, a sample stands for all.
 
 
@@ -79,16 +79,17 @@ def _pairs(scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def _thresholds(rule: SeveralLabels, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Each label's threshold is half its F1, which is shrunk toward the mean of all labels' F1.
+    """Each label's threshold is half its F1, shrunk toward one that all labels share.
 
-    For calibrated probabilities that threshold maximises F1 (Lipton et al. 2014), and it varies
-    far less between samples than the one that a search would find.
+    For calibrated probabilities half the F1 is the best threshold (Lipton et al. 2014), and it
+    varies far less between samples than the one that a search would find. Rare labels do worse
+    than most, so a label with no held-out row is taken to reach half the mean F1.
     """
     if not targets.any():
         return np.full(targets.shape[1], 0.5)
     chosen = dataclasses.replace(rule, thresholds=np.array(0.4)).marks(logits)
     hits, pairs = 2 * (chosen & targets).sum(axis=0), chosen.sum(axis=0) + targets.sum(axis=0)
-    shared = (hits / np.maximum(pairs, 1))[targets.any(axis=0)].mean()
+    shared = (hits / np.maximum(pairs, 1))[targets.any(axis=0)].mean() / 2
     f1 = (hits + _PRIOR_PAIRS * shared) / (pairs + _PRIOR_PAIRS)
     return np.maximum(f1 / 2, _LEAST_THRESHOLD)
 
