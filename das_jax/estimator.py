@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Self, SupportsIndex
@@ -254,6 +254,7 @@ def _labels(y: Any, columns: list[Any] | None = None) -> tuple[list[Any], Matrix
     """Each row's label or `label_set`, and the form of `y` if it is an indicator matrix."""
     if y is None:
         raise UserError("fit requires y to be passed, but the target y is None. Give the labels.")
+    y = list(y) if isinstance(y, Iterator) else y
     if (marks := _indicator(y)) is not None:
         names = columns or _column(getattr(y, "columns", range(marks.shape[1])), "y.columns")
         if len(set(names)) != marks.shape[1]:

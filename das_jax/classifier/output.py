@@ -103,7 +103,7 @@ class SeveralLabels:
 
     rival = NOTHING
 
-    at_least_one: bool  # Every training text has a label, so every answer has one.
+    at_least_one: bool  # Every answer has a label, as all or nearly all texts do.
     offsets: np.ndarray = dataclasses.field(default_factory=lambda: np.array(0.0))
     # The least probability at which each label is in the answer.
     thresholds: np.ndarray = dataclasses.field(default_factory=lambda: np.array(0.5))

@@ -30,6 +30,8 @@ def fit(
     summed = stacked @ scales
     rule = SeveralLabels(rule.at_least_one, offsets)
     rule = dataclasses.replace(rule, thresholds=_thresholds(rule, summed, targets))
+    if _needs_a_label(rule, summed, gold):
+        rule = dataclasses.replace(rule, at_least_one=True)
     rule = dataclasses.replace(rule, set_weights=_set_weights(rule, summed, gold))
     return dict(zip(logits, scales.tolist(), strict=True)), rule
 
@@ -92,6 +94,13 @@ def _thresholds(rule: SeveralLabels, logits: np.ndarray, targets: np.ndarray) ->
     shared = (hits / np.maximum(pairs, 1))[targets.any(axis=0)].mean() / 2
     f1 = (hits + _PRIOR_PAIRS * shared) / (pairs + _PRIOR_PAIRS)
     return np.maximum(f1 / 2, _LEAST_THRESHOLD)
+
+
+def _needs_a_label(rule: SeveralLabels, logits: np.ndarray, gold: np.ndarray) -> bool:
+    """Whether texts with no label are so rare that the nearest miss clearly beats no answer."""
+    rules = dataclasses.replace(rule, at_least_one=True), rule
+    forced, free = (each.choose(logits) == gold for each in rules)
+    return bool(forced.sum() - free.sum() > 2 * np.sqrt((forced != free).sum()))
 
 
 def _set_weights(rule: SeveralLabels, logits: np.ndarray, gold: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from builders import TOPICS, build, tickets
-from conftest import TINY, load, read_jsonl, read_table, write_lines, write_rows
+from conftest import TINY, TINY_BERT, load, read_jsonl, read_table, write_lines, write_rows
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn import metrics as sklearn_metrics
@@ -207,6 +207,15 @@ def test_calibration_finds_the_true_probabilities(monkeypatch, hard_pairs):
     assert 0.5 > easy > 0.4 > absent > hard
 
 
+@pytest.mark.parametrize(("share", "forced"), [(0.005, True), (0.3, False)])
+def test_a_few_texts_with_no_label_do_not_leave_doubtful_answers_empty(share, forced):
+    rng = np.random.default_rng(0)
+    targets = np.eye(40, dtype=bool)[rng.integers(40, size=1000)] & (rng.random((1000, 1)) > share)
+    logits = {"term": 2 * targets + rng.normal(size=targets.shape)}
+    given = logits, label_sets.marked_in(targets), [1], [25] * 40
+    assert set_calibration.fit(SeveralLabels(False), *given)[1].at_least_one == forced
+
+
 def test_scores_are_those_of_scikit_learn():
     rng = np.random.default_rng(0)
     gold, given = rng.random((2, 200, 4)) < [0.5, 0.3, 0.1, 0.05]
@@ -267,6 +276,17 @@ def test_the_streamed_svm_solves_the_same_problem_without_scales(monkeypatch):
     monkeypatch.setattr(descent, "PASSES", 60)
     for held, streamed in zip(problem.solve_held()[:2], problem.solve_streamed(), strict=False):
         assert_allclose(streamed, held, atol=0.01)
+
+
+def test_bert_and_the_pretrained_term_explain_each_label():
+    pretrained = {"enabled": True, "encoder": TINY_BERT}
+    fields = {"model.encoder": "bert", "text.pretrained": TINY_BERT, "pretrained": pretrained}
+    fitted = DASClassifier(TINY | fields).fit(*zip(*tickets(120), strict=True))
+    assert set(fitted.model_.terms) == {"network", "ngrams", "pretrained"}
+    each = [label for row in fitted.explain(TEXTS[:8]) for label in row["labels"]]
+    totals = [x["bias"] + sum(token["evidence"] for token in x["tokens"]) for x in each]
+    assert len(each) > 8
+    assert_allclose(expit(totals), [x["probability"] for x in each], atol=1e-4)
 
 
 def test_few_rows_are_cross_fitted_with_an_edited_list_and_a_removed_word(tmp_path):

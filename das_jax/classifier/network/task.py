@@ -152,6 +152,7 @@ def _make_validation(term: "NetworkTerm", data: Prepared) -> Callable[[Params], 
             return np.sum([part[name] for part in measured], axis=0)
 
         chosen = [number for part in measured for number in part["chosen"]]
+        chosen = list(map(tuple, chosen)) if data.several else chosen  # Hosts send lists.
         scores = metrics.classification_scores(truth, chosen, {})
         found = {"loss": total("loss") / len(truth)}
         found |= {name: scores[name] for name in ("accuracy", "macro_f1")}
