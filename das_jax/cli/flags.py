@@ -37,6 +37,9 @@ FLAGS = {
     "label_separator": Flag(
         "CHAR", "What joins several labels in a cell, or none.", "data.label_separator"
     ),
+    "empty_labels": Flag(
+        "CHOICE", "keep if no label means that none applies, else drop.", "data.empty_labels"
+    ),
     "group_column": Flag(
         "NAME",
         "Rows with one value here, such as a patient's, stay in one split.",
@@ -77,7 +80,7 @@ FLAGS = {
 }
 _LEAST = {"top_k": 1, "rows": 1, "port": 0, "processes": 1, "process_id": 0}  # The whole numbers.
 _SPLIT = ("group_column", "split_column", "time_column")
-_COLUMNS = ("text_column", "label_column", "label_separator")
+_COLUMNS = ("text_column", "label_column", "label_separator", "empty_labels")
 _FILE = (*_COLUMNS, "encoding", "separator", "quote", "header", "sheet")
 _TABLES = (".jsonl", ".csv", ".xlsx")
 COMMANDS = {

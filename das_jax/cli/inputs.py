@@ -37,13 +37,17 @@ def open_inputs(
         if model.columns
         else LabelStyle(model.several, none_applies=not model.rule.at_least_one)
     )
-    style = label_styles.for_model(learned, model.labels.names, loading.asked_of(config))
-    columns = find_columns(first, need_label, dataclasses.replace(remembered, style=style))
+    named = LabelStyle(whole=tuple(map(str, model.labels.names)))
+    columns = find_columns(first, need_label, dataclasses.replace(remembered, style=named))
+    cells = map(columns.label_cell, first if columns.label else ())
+    style = label_styles.for_model(learned, model.labels.names, loading.asked_of(config), cells)
     columns = dataclasses.replace(columns, style=style)
     more = [_with_columns(table, columns, need_label) for table in more]
     print(f"Reading the text from {listing(columns.texts)}.", *notes, sep="\n")
     if need_label:
         print(f"Reading the label from {listing(columns.indicators or [columns.label])}.")
+    if need_label and style.blank_is_none:
+        print("A blank label means that none applies. To skip such rows, add --empty_labels=drop.")
     return model, dataclasses.replace(first, more=tuple(more)), columns
 
 

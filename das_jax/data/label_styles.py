@@ -107,28 +107,36 @@ def decided(survey: Survey, asked: Asked) -> tuple[LabelStyle, list[str]]:
     if none:
         notes.append(
             f"{none:,} rows have no label, which is read as: none applies. If they are only not "
-            "labelled yet, add --config.data.empty_labels=drop."
+            "labelled yet, add --empty_labels=drop."
         )
     if (waiting := empty + blank - none) and asked.empty == "auto":
         notes.append(
             f"{waiting:,} rows have a blank label, which is read as: not labelled yet. If it means "
-            "that none applies, add --config.data.empty_labels=keep."
+            "that none applies, add --empty_labels=keep."
         )
     return dataclasses.replace(as_sets, none_applies=bool(none), blank_is_none=blank_is_none), notes
 
 
-def for_model(trained: LabelStyle, names: Sequence[Label], asked: Asked) -> LabelStyle:
-    """The style in which to read any file for a model, whose label names settle most doubts."""
-    own = asked.separator or (trained.separator if trained.several else "")
-    none_applies = trained.several and {"auto": trained.none_applies, "keep": True}.get(asked.empty)
+def for_model(
+    trained: LabelStyle, names: Sequence[Label], asked: Asked, cells: Iterable[Any] = ()
+) -> LabelStyle:
+    """The style in which to read any file for a model, whose label names settle most doubts.
+
+    Its label `cells` show what a blank is: no gap only beside names, where no list could be empty.
+    """
+    blank_is_none = asked.empty == "keep"
+    if asked.empty == "auto" and trained.none_applies:
+        first: Any = next((cell for cell in cells if not is_blank(cell)), [])
+        blank_is_none = not isinstance(first, list) and written_list(str(first).strip()) is None
+    separator = asked.separator or trained.separator
     return LabelStyle(
         several=trained.several,
-        separator="" if own == "none" else own,
-        lists=own != "none" and (trained.several or trained.lists),
+        separator="" if separator == "none" else separator,
+        lists=separator != "none",
         whole=tuple(map(str, names)),
         guess=trained.several and not asked.separator,
         none_applies=trained.several and asked.empty != "drop",
-        blank_is_none=bool(none_applies),
+        blank_is_none=trained.several and blank_is_none,
     )
 
 

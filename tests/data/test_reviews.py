@@ -7,9 +7,12 @@ import random
 import numpy as np
 import openpyxl
 import pytest
+from conftest import TINY
 from reading import LABELS
 
 from das_jax import config as configs
+from das_jax.classifier.fit import fit
+from das_jax.classifier.prepare import prepare
 from das_jax.data import label_styles, review_files, split_file, tables
 from das_jax.data.columns import Columns, find_columns
 from das_jax.data.corpus import load_corpus
@@ -34,7 +37,7 @@ def table(path, rows, header=("text", "label")):
 
 
 def corpus_of(path, *more, **fields):
-    data = {"path": path, "more_paths": more, "folds": 0, "several_labels": "auto"}
+    data = {"path": path, "more_paths": more, "folds": 0}
     return load_corpus(configs.load({"data": data | fields}))
 
 
@@ -186,6 +189,16 @@ def test_added_rows_are_never_scored_and_never_show_a_held_out_group(tmp_path):
     dropped = {}
     assert not list(read_examples(tables.open_table(picked, Hints()), first.columns, dropped))
     assert len(dropped["picked by review"]) == 3
+
+
+def test_the_added_rows_are_trained_on_and_no_fold_scores_them(tmp_path):
+    old = table(tmp_path / "old.csv", OLD[:40])
+    pool = table(tmp_path / "pool.csv", [(new, "tool") for new in NEW])
+    corpus = corpus_of(old, review(pool, tmp_path / "a.csv", corpus_of(old), NEW), folds=2)
+    assert (corpus.folds < 0).sum() == len(NEW)
+    fitted = fit(corpus, prepare(corpus, configs.load(TINY | {"optim.epochs": 1})))
+    assert sorted(x[:2] for part in fitted.held_out for x in part.examples) == sorted(OLD[:40])
+    assert sum(fitted.model.labels.counts) == 52
 
 
 def test_unlabelled_training_texts_are_kept_unless_they_may_be_held_out(tmp_path):

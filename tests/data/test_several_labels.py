@@ -24,7 +24,6 @@ NAMES = ("billing", "card lost", "login")
 SETS = [NAMES[:1], NAMES[1:2], NAMES[2:], NAMES[:2], NAMES[1:], NAMES[::2], NAMES]
 ROWS = [(" ".join(random.Random(n).sample(WORDS, 7)), SETS[n % 7]) for n in range(42)]
 DRUGS, GUNS, THEFT, FRAUD = "走私、贩卖、运输、制造毒品", "非法持有、私藏枪支、弹药", "盗窃", "诈骗"
-AUTO = {"several_labels": "auto"}
 
 
 def table(path, rows, header=("text", "label")):
@@ -40,7 +39,7 @@ def lines(path, records):
 
 def labels_from(tmp_path, cells, **fields):
     path = table(tmp_path / "a.csv", [(f"text {n}", cell) for n, cell in enumerate(cells)])
-    return load(path, **AUTO | fields).parts["all"].labels
+    return load(path, **fields).parts["all"].labels
 
 
 @pytest.mark.parametrize(
@@ -61,7 +60,7 @@ def labels_from(tmp_path, cells, **fields):
     ],
 )
 def test_labels_in_one_cell(tmp_path, written):
-    rows, said = read(table(tmp_path / "a.csv", [(t, written(x)) for t, x in ROWS]), **AUTO)
+    rows, said = read(table(tmp_path / "a.csv", [(t, written(x)) for t, x in ROWS]))
     assert [(text, tuple(x.lower() for x in labels)) for text, labels in rows] == ROWS
     assert "24 texts have more than one" in said
 
@@ -71,31 +70,31 @@ def test_lists_objects_and_fasttext_lines(tmp_path):
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), tmp_path / "a.parquet")
     cats = [{"text": t, "cats": {name: float(name in x) for name in NAMES}} for t, x in ROWS]
     for path in lines(tmp_path / "a.jsonl", records), lines(tmp_path / "b.jsonl", cats):
-        assert read(path, **AUTO)[0] == ROWS
-    assert read(tmp_path / "a.parquet", **AUTO)[0] == ROWS
+        assert read(path)[0] == ROWS
+    assert read(tmp_path / "a.parquet")[0] == ROWS
     rows = [(text, tuple(x.replace(" ", "_") for x in labels)) for text, labels in ROWS]
     for mark in " ", ",", ", ":
         marked = (mark.join(f"__label__{x}" for x in labels) + f" {t}\n" for t, labels in rows)
         (tmp_path / "a.txt").write_text("".join(marked))
-        assert read(tmp_path / "a.txt", **AUTO)[0] == rows
+        assert read(tmp_path / "a.txt")[0] == rows
     vectors = [{"text": t, "labels": [int(name in x) for name in NAMES]} for t, x in ROWS]
     numbered = [(text, tuple(map(NAMES.index, labels))) for text, labels in ROWS]
-    assert read(lines(tmp_path / "c.jsonl", vectors), **AUTO)[0] == numbered
+    assert read(lines(tmp_path / "c.jsonl", vectors))[0] == numbered
 
 
 @pytest.mark.parametrize(("yes", "no"), [(1, 0), ("1.0", "0.0"), ("TRUE", "FALSE"), ("x", "")])
 def test_a_column_for_each_label(tmp_path, yes, no):
     rows = [(n, t, *(yes if name in x else no for name in NAMES)) for n, (t, x) in enumerate(ROWS)]
     path = table(tmp_path / "a.csv", rows, ("id", "text", *NAMES))
-    assert read(path, **AUTO)[0] == ROWS
-    two = load(path, label_column="login,billing", empty_labels="keep", **AUTO).parts["all"]
+    assert read(path)[0] == ROWS
+    two = load(path, label_column="login,billing", empty_labels="keep").parts["all"]
     assert two.labels == [tuple(x for x in labels if x != NAMES[1]) for _, labels in ROWS]
 
 
 def test_an_odd_cell_does_not_make_a_label_vanish(tmp_path):
     rows = [(text, *(int(name in x) for name in NAMES)) for text, x in ROWS]
     more = [("nobody knows", 1, "NA", 0), ("Total", 24, 24, 24)]
-    found, said = read(table(tmp_path / "a.csv", rows + more, ("text", *NAMES)), **AUTO)
+    found, said = read(table(tmp_path / "a.csv", rows + more, ("text", *NAMES)))
     assert found == ROWS and "(no label): 1 (row 44)" in said and "(a row of totals): 1" in said
     with pytest.raises(UserError, match="row 44: 'login' is 'maybe'"):
         load(table(tmp_path / "a.csv", [*rows, ("a text", 0, 0, "maybe")], ("text", *NAMES)))
@@ -105,21 +104,21 @@ def test_columns_that_may_not_be_labels_are_not_taken_for_them(tmp_path):
     rows = [(text, labels[0], n % 2, n // 2 % 2) for n, (text, labels) in enumerate(ROWS)]
     path = table(tmp_path / "a.csv", rows, ("text", "team", "urgent", "paid"))
     with pytest.raises(UserError, match=r"no column named 'label'.*--label_column=urgent,paid"):
-        load(path, **AUTO)
+        load(path)
     table(path, [*rows, ("one more", "login", 2, 0)], ("text", "team", "urgent", "paid"))
     with pytest.raises(UserError, match="row 44: 'urgent' is '2'"):
-        load(path, label_column="urgent,paid", **AUTO)
+        load(path, label_column="urgent,paid")
 
 
 def test_one_row_for_each_text_and_label_is_not_confused_with_disagreement(tmp_path):
     long = [(text, label) for text, labels in ROWS for label in labels]
-    rows, said = read(table(tmp_path / "a.csv", long), **AUTO)
+    rows, said = read(table(tmp_path / "a.csv", long))
     assert rows == ROWS and "72 rows hold 42 texts" in said
-    assert sorted(read(table(tmp_path / "b.csv", sorted(long, key=lambda x: x[1])), **AUTO)[0]) == (
+    assert sorted(read(table(tmp_path / "b.csv", sorted(long, key=lambda x: x[1])))[0]) == (
         sorted(ROWS)
     )
     votes = [(text, label) for text, own in ROWS for label in (own[0], own[0], own[-1])]
-    assert read(table(tmp_path / "c.csv", votes), **AUTO)[0] == votes
+    assert read(table(tmp_path / "c.csv", votes))[0] == votes
 
 
 @pytest.mark.parametrize(
@@ -160,8 +159,8 @@ def test_the_user_settles_what_the_column_cannot(tmp_path):
 def test_a_preset_of_the_paper_keeps_single_charges_and_says_so(tmp_path):
     cases = [{"fact": text, "meta": {"accusation": labels}} for text, labels in ROWS]
     path = lines(tmp_path / "cases.json", cases)
-    assert read(path, **AUTO)[0] == ROWS
-    corpus = load_corpus(configs.load("legal", {"data": {"path": path, **AUTO}}))
+    assert read(path)[0] == ROWS
+    corpus = load_corpus(configs.load("legal", {"data": {"path": path}}))
     assert not corpus.several and len(corpus.dropped["several labels"]) == 24
     assert "the 24 rows with several are left out" in " ".join(corpus.notes)
 
@@ -169,32 +168,32 @@ def test_a_preset_of_the_paper_keeps_single_charges_and_says_so(tmp_path):
 def test_an_empty_list_is_an_answer_and_a_missing_one_is_not(tmp_path):
     more = [("nothing applies", []), ("nobody has looked", None)]
     path = lines(tmp_path / "a.jsonl", [{"text": t, "label": x} for t, x in ROWS + more])
-    assert read(path, **AUTO)[0] == [*ROWS, ("nothing applies", ())]
-    assert read(path, empty_labels="drop", **AUTO)[0] == ROWS
-    assert len(read(path, empty_labels="keep", **AUTO)[0]) == 44
+    assert read(path)[0] == [*ROWS, ("nothing applies", ())]
+    assert read(path, empty_labels="drop")[0] == ROWS
+    assert len(read(path, empty_labels="keep")[0]) == 44
 
 
 def test_a_blank_means_none_only_if_such_texts_differ_from_the_rest(tmp_path):
     labelled = [(f"{text} {' '.join(labels)}", ";".join(labels)) for text, labels in ROWS]
     texts = [" ".join(random.Random(100 + n).sample(WORDS, 7)) for n in range(21)]
-    rows, said = read(table(tmp_path / "a.csv", labelled + [(x, "") for x in texts]), **AUTO)
+    rows, said = read(table(tmp_path / "a.csv", labelled + [(x, "") for x in texts]))
     assert rows[42:] == [(text, ()) for text in texts] and "none applies" in said
     waiting = [(f"{text} {' '.join(SETS[n % 7])}", "") for n, text in enumerate(texts)]
-    rows, said = read(table(tmp_path / "b.csv", labelled + waiting), **AUTO)
+    rows, said = read(table(tmp_path / "b.csv", labelled + waiting))
     assert len(rows) == 42 and "21 rows have a blank label" in said
 
 
 def test_empty_lists_after_the_last_labelled_row_are_unfinished_work(tmp_path):
     texts = [" ".join([*random.Random(n).sample(WORDS, 7), *SETS[n % 7]]) for n in range(120)]
     records = [{"text": x, "label": SETS[n % 7] * (n < 60)} for n, x in enumerate(texts)]
-    rows, said = read(lines(tmp_path / "a.jsonl", records), **AUTO)
+    rows, said = read(lines(tmp_path / "a.jsonl", records))
     assert len(rows) == 60 and "not labelled yet. If it means" in said
 
 
 def test_a_test_split_without_labels_does_not_become_empty_sets(tmp_path):
     lines(tmp_path / "train.jsonl", [{"text": t, "label": x} for t, x in [*ROWS, ("none", [])]])
     lines(tmp_path / "test.jsonl", [{"text": f"new {n}", "label": []} for n in range(5)])
-    assert list(load(tmp_path, **AUTO).parts) == ["train"]
+    assert list(load(tmp_path).parts) == ["train"]
 
 
 def test_a_rare_label_leaves_its_sets_and_not_its_rows(tmp_path):
@@ -213,6 +212,18 @@ def test_a_model_reads_any_file_by_its_own_names():
     assert one.labels_in(f"{THEFT}、侮辱尸体") == [f"{THEFT}、侮辱尸体"]
     columns = Columns(("text",), None, ("a", "b"), LabelStyle(True, "、", whole=(DRUGS,)))
     assert Columns.restored(json.loads(json.dumps(dataclasses.asdict(columns)))) == columns
+
+
+def test_a_model_reads_a_blank_as_none_only_beside_names():
+    def blank(trained, cells, **asked):
+        style = LabelStyle(several=True, none_applies=trained)
+        return label_styles.for_model(
+            style, NAMES, label_styles.Asked(**asked), cells
+        ).blank_is_none
+
+    assert blank(True, [None, "login"]) and blank(False, [], empty="keep")
+    assert not blank(False, [None, "login"]) and not blank(True, ["login"], empty="drop")
+    assert not any(blank(True, [None, cell]) for cell in ("", ["login"], "['login']"))
 
 
 def long_tailed(rows, labels):
