@@ -62,6 +62,8 @@ def signature(config: ConfigDict, labels: int, rows: int) -> str:
     own = {*VARYING, "optim.patience"}
     if config.optim.schedule == "constant":  # Any other spans the run, and the stack has only one.
         own, rows = own | {"optim.epochs"}, 0
+    if 0 < config.text.max_tokens * config.optim.batch_size <= config.optim.batch_tokens:
+        own.add("optim.token_dropout")  # Every batch is full, so it leaves the number of steps.
     sections = "model.", "loss.", "optim.", "text.subwords", "text.max_tokens"
     shared = {k: v for k, v in fields.items() if k.startswith(sections) and k not in own}
     return repr((shared, labels, rows.bit_length()))

@@ -28,7 +28,7 @@ KEYWORD_METHODS = {"AS (YAKE)": "yake", "AS (AdaptKeyBERT)": "keybert", "AS (VMa
 SIZES = (5, 20, 80)  # Of each label's list.
 SHARES = (0.25, 0.5, 1.0)
 
-_OF_TRAINING = "optim.learning_rate", "model.dropout"
+_OF_TRAINING = "optim.learning_rate", "model.dropout", "optim.token_dropout"
 _OF_READING = "model.temperature", "loss.supervision_weight", "keywords.size"
 _POOLINGS = {"": "plain", "+ATT": "att", "+AS": "as", "+DAS": "das"}
 TABLE_3 = {

@@ -15,7 +15,8 @@ from experiments.das import settings
 from experiments.das.study import Study
 from experiments.tables import Table
 
-_RATES, _DROPOUTS = (0.0015, 0.003, 0.006, 0.012), (0.0, 0.2, 0.4, 0.6)
+_RATES = (0.0015, 0.003, 0.006, 0.012)
+_DROPOUTS = list(itertools.product((0.1, 0.4), (0.0, 0.3)))  # Of features, and of tokens.
 _WEIGHTS, _SIZES = (0.05, 0.15, 1.0, 5.0), (5, 20, 80, 320)
 _TEMPERATURES = (0.02, 0.05, 0.2, 0.5)
 _TWICE, _THRICE = (0, 2, 3, 1), (0, 3, 1, 2)  # Products in the field of four elements.
@@ -24,8 +25,9 @@ _TWICE, _THRICE = (0, 2, 3, 1), (0, 3, 1, 2)  # Products in the field of four el
 def trials(method: str) -> list[dict[str, Any]]:
     """An orthogonal array: 16 trials for every method, with each pair of values in one of them."""
     pooling, found = settings.SETTINGS[method].fields["model.pooling"], []
-    for (i, rate), (j, dropout) in itertools.product(enumerate(_RATES), enumerate(_DROPOUTS)):
-        trial: dict[str, Any] = {"optim.learning_rate": rate, "model.dropout": dropout}
+    for (i, rate), (j, dropouts) in itertools.product(enumerate(_RATES), enumerate(_DROPOUTS)):
+        trial: dict[str, Any] = {"optim.learning_rate": rate}
+        trial["model.dropout"], trial["optim.token_dropout"] = dropouts
         if pooling != "att":
             trial["loss.supervision_weight"] = _WEIGHTS[i ^ j]
             trial["keywords.size"] = _SIZES[i ^ _TWICE[j]]
@@ -36,10 +38,12 @@ def trials(method: str) -> list[dict[str, Any]]:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    flags = settings.parser(__doc__, ["legal", "cmedtc"]).parse_args(arguments)
+    parser, searched = settings.parser(__doc__, ["legal", "cmedtc"]), settings.SEARCHED
+    parser.add_argument("--only", nargs="+", default=searched, choices=searched, metavar="METHOD")
+    flags = parser.parse_args(arguments)
     studies = [Study(name, flags) for name in flags.sets]
     blind = [dataclasses.replace(study.corpus, test=study.corpus.valid) for study in studies]
-    tried = [(method, trial) for method in settings.SEARCHED for trial in trials(method)]
+    tried = [(method, trial) for method in flags.only for trial in trials(method)]
     planned = [
         runs.Run(
             f"{study.name}: {method}, {cells.described(trial)}", corpus, study.config(method, trial)
@@ -57,7 +61,7 @@ def main(arguments: list[str] | None = None) -> None:
         rows.append([method, cells.described(trial), *rounded, epochs])
     header = ["Method", "Setting", "Mean", *flags.sets, "Epoch kept (gain in the last quarter)"]
     Table("Validation macro-F1 of every trial", header, rows).write(flags.out / "trials")
-    best = [max((r for r in rows if r[0] == m), key=lambda row: row[2]) for m in settings.SEARCHED]
+    best = [max((r for r in rows if r[0] == m), key=lambda row: row[2]) for m in flags.only]
     Table("The best trials", header, best).write(flags.out / "tuning")
 
 
