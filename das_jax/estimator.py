@@ -1,10 +1,11 @@
 """The scikit-learn estimator."""
 
 import contextlib
+import copy
 import dataclasses
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Self, SupportsIndex
@@ -16,22 +17,20 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
+from das_jax import arrays
 from das_jax import config as configs
 from das_jax.classifier import label_sets, results
 from das_jax.classifier.abstention import REASONS
-from das_jax.classifier.model import Matrix, Model
+from das_jax.classifier.model import Model
 from das_jax.data.corpus import split_loaded
-from das_jax.data.examples import Example, Examples, Text, label_set, members, with_masks
-from das_jax.data.loading import Loaded
-from das_jax.data.rows import is_blank
-from das_jax.data.side_columns import group_number
+from das_jax.data.examples import Example, Text, members, with_masks
+from das_jax.data.trained_rows import TrainedRows
 from das_jax.inference import folder
-from das_jax.support import limits
+from das_jax.support import files
 from das_jax.support.errors import UserError
 from das_jax.support.store import TEMPORARY
 
 _DRAWN = 50
-_COLLECTIONS = list | tuple | Set | np.ndarray
 
 Masks = Sequence[Any] | None  # For each text, a list of impermissible [start, end] spans.
 
@@ -111,8 +110,9 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
         from das_jax.classifier.prepare import prepare
 
         config = configs.load(self.config, {"fast": True} if self.fast else {})
-        labels, matrix = _labels(y)
-        corpus = split_loaded(_loaded(X, labels, groups, sample_weight), config)
+        labels, matrix = arrays.read_labels(y)
+        loaded = arrays.loaded(X, labels, groups, sample_weight)
+        corpus = split_loaded(loaded, config)
         given = getattr(y, "dtype", None)
         dtype = given if isinstance(given, np.dtype) and given.kind in "biuf" else None
         fitted = fit(corpus, prepare(corpus, config, TEMPORARY, folder.load_reference(config)))
@@ -120,7 +120,11 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
         if fitted.choice and fitted.choice.outcome == "unavailable":
             warnings.warn(fitted.choice.note, stacklevel=2)
         model = with_best_highlight(fitted.model, fitted.held_out)[0]
-        return self._use(dataclasses.replace(model, matrix=matrix), None if matrix else dtype)
+        model = dataclasses.replace(model, matrix=matrix, recipe=configs.recipe(config))
+        self.trained_rows_: TrainedRows | None = TrainedRows.of(corpus, config.data.near_copies)
+        if groups is not None:
+            self.trained_rows_ = self.trained_rows_._replace(group_values=loaded.side["group"])
+        return self._use(model, None if matrix else dtype)
 
     def predict(self, X: Iterable[Any], masks: Masks = None) -> Any:
         """The best label of every text, also of those that `abstains` marks.
@@ -144,7 +148,7 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
         """The accuracy; with several labels a text, the share of sets that are exactly right."""
         if not (model := self._model).several:
             return super().score(X, y, sample_weight)
-        labels = _labels(y, model.matrix.columns if model.matrix else None)[0]
+        labels = arrays.read_labels(y, model.matrix.columns if model.matrix else None)[0]
         gold = label_sets.of(map(model.labels.number, members(own)) for own in labels)
         return float(np.average(self._answers(X, None, "best") == gold, weights=sample_weight))
 
@@ -165,7 +169,7 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
         masks: Masks = None,
     ) -> Explanations:
         """Why `label` (by default the predicted one), or why it and not `against`."""
-        model, texts = self._model, with_masks(_texts(X), masks)
+        model, texts = self._model, with_masks(arrays.read_texts(X), masks)
         chosen = model.labels.chosen(label), model.labels.chosen(against)
 
         def work(part: list[Text]) -> list[Explanation]:
@@ -179,14 +183,92 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
 
         return Explanations(row for part in model.in_chunks(work, texts) for row in part)
 
+    def audit(
+        self,
+        X: Iterable[Any],
+        forbid: str | os.PathLike[str] | Iterable[str | Sequence[str]] | None = None,
+        rows: int | None = None,
+        masks: Masks = None,
+    ) -> dict[str, Any]:
+        """Gives what `das-jax audit` writes as JSON.
+
+        `forbid` is a word list's path, or its lines: words, and pairs such as `("he", "she")`.
+        """
+        from das_jax.audit.whole import audit
+        from das_jax.keywords.lists import read_word_lines
+
+        if isinstance(forbid, str | os.PathLike):
+            forbid = read_word_lines(os.fspath(forbid))
+        given = () if forbid is None else forbid
+        lines = [(line,) if isinstance(line, str) else tuple(line) for line in given]
+        if forbid is not None and not (lines and all(x.strip() for own in lines for x in own)):
+            raise UserError("forbid is empty, or has an empty word. List the words, or pass None.")
+        texts = enumerate(with_masks(arrays.read_texts(X), masks))
+        examples = [Example.of(text)._replace(place=f"row {row}") for row, text in texts]
+        return _plain(audit(self._model, examples, lines, _at_least_one(rows)))
+
+    def review(
+        self,
+        X: Iterable[Any],
+        y: Iterable[Any] | None = None,
+        rows: int | None = None,
+        groups: Iterable[Any] | None = None,
+    ) -> list[dict[str, Any]]:
+        """Picks as `das-jax review` does, giving each pick's `row`, `prediction` and `why`.
+
+        A row whose label in `y` is None is one to label.
+        """
+        from das_jax.review import review
+
+        examples = arrays.for_model(self._model, X, y)
+        numbers = None if groups is None else arrays.read_groups(groups, len(examples))
+        picks = review(self._model, examples, self.trained_rows_, _at_least_one(rows), numbers)
+        return _plain([pick._asdict() for pick in picks])
+
+    def compare(
+        self, new: Self, X: Iterable[Any], y: Iterable[Any], groups: Iterable[Any] | None = None
+    ) -> dict[str, Any]:
+        """Gives what `das-jax compare` writes as JSON, with this model as the old one."""
+        from das_jax.classifier import comparison
+
+        models, records = (self._model, new._model), (self.trained_rows_, new.trained_rows_)
+        comparison.check_comparable(*models)
+        examples, numbers = arrays.scorable(new._model, X, y, groups)
+        unseen = np.ones(len(examples), bool)
+        for trained in filter(None, records):
+            unseen &= trained.unseen(examples, numbers)
+        record, changed = comparison.compare(*models, examples, unseen, list(map(bool, records)))
+        return _plain(record | {"changed": comparison.explained(*models, changed)})
+
+    def calibrate(
+        self,
+        X: Iterable[Any],
+        y: Iterable[Any],
+        target_accuracy: float | None = None,
+        groups: Iterable[Any] | None = None,
+    ) -> Self:
+        """Gives a copy with the same answers and a new promise, as `das-jax calibrate` does."""
+        from das_jax.classifier.recalibration import recalibrate
+
+        if target_accuracy is not None:
+            configs.load({"abstain.target_accuracy": target_accuracy})  # Checks its range.
+        examples, numbers = arrays.scorable(self._model, X, y, groups)
+        unseen = self.trained_rows_.unseen(examples, numbers) if self.trained_rows_ else None
+        calibrated = copy.copy(self)
+        calibrated.model_ = recalibrate(self._model, examples, unseen, target_accuracy)[0]
+        return calibrated
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the same model folder as `das-jax train`."""
         folder.save(self._model, Path(path).expanduser())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Opens a model folder or a run folder."""
-        return cls()._use(folder.load(Path(path)))
+        """Opens a model folder or a run folder, with the config that it was trained with."""
+        model = folder.load(Path(path))
+        loaded = cls(model.recipe)._use(model)
+        loaded.trained_rows_ = folder.trained_rows(Path(path))
+        return loaded
 
     def _answers(self, X: Iterable[Any], masks: Masks, field: str) -> np.ndarray:
         """Only that field is kept, as others have a value for every text and label."""
@@ -194,7 +276,9 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
         def work(texts: list[Text]) -> np.ndarray:
             return getattr(self._model.predict(texts), field)
 
-        return np.concatenate(list(self._model.in_chunks(work, with_masks(_texts(X), masks))))
+        return np.concatenate(
+            list(self._model.in_chunks(work, with_masks(arrays.read_texts(X), masks)))
+        )
 
     def _use(self, model: Model, dtype: np.dtype | None = None) -> Self:
         names = model.matrix.columns if model.matrix else model.labels.names
@@ -223,125 +307,12 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
-def _loaded(X: Any, labels: list[Any], groups: Any, sample_weight: Any) -> Loaded:
-    texts = _texts(X)
-    given = {"y": labels, "groups": groups, "sample_weight": sample_weight}
-    columns = {name: _column(values, name) for name, values in given.items() if values is not None}
-    for name, values in columns.items():
-        if len(values) != len(texts):
-            what = "labels" if name == "y" else "values"
-            raise UserError(f"X has {len(texts):,} texts and {name} has {len(values):,} {what}.")
-    weights = np.array(columns.get("sample_weight", [1] * len(texts)), np.float32)
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise UserError("sample_weight must hold numbers of 0 or more.")
-    rows = [
-        row
-        for row, text in enumerate(texts)
-        if text.strip() and not is_blank(labels[row]) and weights[row]
-    ]
-    examples = Examples.of([Example(texts[row], labels[row], f"row {row}") for row in rows])
-    if sample_weight is not None and rows:
-        examples = examples.having(weights=weights[rows] / weights[rows].mean())
-    side = {}
-    if groups is not None:
-        side["group"] = np.array([group_number(columns["groups"][row]) for row in rows], np.uint64)
-    given_rows = zip(texts, labels, weights, strict=True)
-    unlabelled = [x for x, label, weight in given_rows if is_blank(label) and weight and not side]
-    return Loaded("y", {"train": examples}, {}, side, unlabelled=unlabelled)
+def _plain(record: Any) -> Any:
+    """As it would come back from JSON."""
+    return msgspec.json.decode(files.JSON_ENCODER.encode(record))
 
 
-def _labels(y: Any, columns: list[Any] | None = None) -> tuple[list[Any], Matrix | None]:
-    """Each row's label or `label_set`, and the form of `y` if it is an indicator matrix."""
-    if y is None:
-        raise UserError("fit requires y to be passed, but the target y is None. Give the labels.")
-    y = list(y) if isinstance(y, Iterator) else y
-    if (marks := _indicator(y)) is not None:
-        names = columns or _column(getattr(y, "columns", range(marks.shape[1])), "y.columns")
-        if len(set(names)) != marks.shape[1]:
-            raise UserError(
-                f"y has {marks.shape[1]} columns for {len(set(names))} labels. Give one each."
-            )
-        _check_labels(names)
-        rows = np.split(marks.indices, marks.indptr[1:-1])
-        return [label_set(names[n] for n in row) for row in rows], Matrix(
-            names, scipy.sparse.issparse(y)
-        )
-    labels = _column(y, "y")
-    if not any(isinstance(x, _COLLECTIONS) for x in labels):
-        _check_labels(labels)
-        return labels, None
-    sets = [_listed(x) for x in labels]
-    _check_labels([label for own in sets for label in own or ()])
-    return [None if own is None else label_set(own) for own in sets], None
-
-
-def _listed(labels: Any) -> list[Any] | None:
-    """One row's labels, where rows have several. None is a row that is not labelled."""
-    if not isinstance(labels, _COLLECTIONS):
-        return None if is_blank(labels) else [labels]
-    return [label for label in _column(list(labels), "y") if not is_blank(label)]
-
-
-def _indicator(y: Any) -> scipy.sparse.csr_array | None:
-    """Reads a table of two or more columns, or rows of equal length that hold only 0 and 1."""
-    if scipy.sparse.issparse(y):
-        marks = scipy.sparse.csr_array(y)
-        values = marks.data
-    else:
-        try:
-            values = np.asarray(y if hasattr(y, "columns") else list(y))
-        except (ValueError, TypeError):  # Rows of different lengths, or no rows at all.
-            return None
-        if values.ndim != 2 or values.shape[1] < 2:
-            return None
-        marks = values
-    if all(isinstance(x, int | float) and x in (0, 1) for x in set(values.ravel().tolist())):
-        return scipy.sparse.csr_array(marks != 0)
-    if len(getattr(y, "shape", ())) == 2:
-        raise UserError(
-            f"y has shape {y.shape}, and holds more than 0 and 1. Pass one column, an indicator "
-            "matrix, or a list of labels for each text."
-        )
-    return None
-
-
-def _check_labels(labels: list[Any]) -> None:
-    given = [label for label in labels if not is_blank(label)]
-    if len({isinstance(x, str) for x in given}) > 1 or not all(
-        isinstance(x, str | int | float) for x in given
-    ):
-        raise UserError("y must hold labels that are all strings, or all numbers.")
-    if fractions := [x for x in given if isinstance(x, float) and not x.is_integer()]:
-        raise UserError(
-            f"y is continuous: it holds {fractions[0]}. A classifier needs labels, so bin the "
-            "values, or pass them as strings if each is a label."
-        )
-
-
-def _column(values: Any, name: str) -> list[Any]:
-    """A list, an array or one pandas column as plain Python values, with None for a gap."""
-    if isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
-        raise UserError(f"{name} must be a list, an array or a column. For one text, pass [text].")
-    if isinstance(values, Mapping | Set):
-        raise UserError(
-            f"{name} is a {type(values).__name__}. Pass a list of its values, in order."
-        )
-    if hasattr(values, "notna"):
-        values = values.astype(object).where(values.notna(), None)
-    if hasattr(values, "shape"):
-        if len(values.shape) > 1 and values.shape[1:] != (1,):
-            raise UserError(f"{name} has shape {values.shape}. Pass one column, not a table.")
-        values = np.asarray(values).ravel()
-    return [value.item() if isinstance(value, np.generic) else value for value in values]
-
-
-def _texts(values: Any) -> list[str]:
-    texts = _column(values, "X")
-    for row, text in enumerate(texts):
-        if isinstance(text, str):
-            limits.check_text(text, f"X[{row}]")
-        elif is_blank(text):
-            texts[row] = ""
-        else:
-            raise UserError(f"X[{row}] is of type {type(text).__name__}. Pass texts as strings.")
-    return texts
+def _at_least_one(rows: int | None) -> int | None:
+    if rows is not None and rows < 1:
+        raise UserError(f"rows is {rows}. Give 1 or more, or None.")
+    return rows

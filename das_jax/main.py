@@ -33,11 +33,14 @@ def main(arguments: list[str]) -> None:
     if "forbid" in options and config.deception.weight:
         print("--forbid removes the words, so there is none to hide: deception.weight is set to 0.")
         config.deception.weight = 0.0
+    if command == "calibrate" and "abstain.target_accuracy" in overrides:
+        options["target"] = config.abstain.target_accuracy
     for name in options.keys() & {"out", "workdir", "store"}:
         options[name] = Path(options[name]).expanduser()
 
     # Each command imports what it needs, and no more.
     from das_jax.cli import outputs, process
+    from das_jax.inference import folder
 
     process.tune()
     lists = config.keywords.file, config.text.dictionary, config.deception.words
@@ -45,7 +48,9 @@ def main(arguments: list[str]) -> None:
     inputs = [Path(name).expanduser() for name in names if name]
     overwrite = options.pop("overwrite", False)
     with contextlib.ExitStack() as stack:
-        if "out" in options:
+        if command == "calibrate":
+            folder.check_new(options["out"])
+        elif "out" in options:
             outputs.check_out(options["out"], COMMANDS[command].endings, inputs)
             stack.enter_context(outputs.claimed(options["out"], command, overwrite))
         stack.enter_context(outputs.as_private_as(inputs, options.get("model")))

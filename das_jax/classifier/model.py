@@ -71,6 +71,7 @@ class Model:
     cases: Cases | None = None
     highlight: str = "evidence"  # The one that pages show first.
     matrix: Matrix | None = None
+    recipe: dict[str, Any] | None = None  # The config fields that would train it again.
 
     @property
     def network(self) -> NetworkTerm:

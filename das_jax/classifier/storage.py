@@ -39,6 +39,8 @@ def store(model: Model) -> Stored:
     }
     documents: Any = {"settings": settings, "terms": {name: own[0] for name, own in terms.items()}}
     arrays: Any = {"terms": {name: own[1] for name, own in terms.items()}}
+    if model.recipe:
+        documents["recipe"] = model.recipe
     if cases := model.cases:
         documents["cases"] = cases.texts
         labels = label_sets.padded(cases.labels.tolist()) if model.several else cases.labels
@@ -70,6 +72,7 @@ def restore(documents: dict[str, Any], arrays: dict[str, Any]) -> Model:
         else None,
         highlight=settings["highlight"],
         matrix=settings["matrix"] and Matrix(**settings["matrix"]),
+        recipe=documents.get("recipe"),
     )
 
 

@@ -66,15 +66,18 @@ FLAGS = {
     "coordinator": Flag("HOST:PORT", "Process 0's address, or auto under Slurm or on Cloud TPU."),
     "processes": Flag("N", "How many processes train together."),
     "process_id": Flag("I", "This one's number, from 0."),
-    "model": Flag("DIR", "A run folder, or its model/."),
-    "out": Flag("FILE", "Where to write; its ending chooses the format."),
+    "model": Flag("DIR", "A run folder, or its model/. compare takes the old one, then the new."),
+    "out": Flag("FILE", "Where to write; its ending chooses the format. A folder for calibrate."),
     "overwrite": Flag("", "Replace --out even if it is not this command's own, unedited output."),
     "top_k": Flag("K", "Also give the runners-up, to rank K."),
     "label": Flag("LABEL", "Explain this label, not the predicted one."),
     "against": Flag("LABEL", "Explain why the label and not this one."),
     "forbid": Flag("WORDS.txt", "Words that must not matter, one a line; he,she is a pair."),
-    "fail_on": Flag("VERDICTS", "Exit with status 2 on these, such as used_but_hidden or used."),
-    "rows": Flag("N", "How many texts to draw; up to 1,000 by default."),
+    "fail_on": Flag("VERDICTS", "Exit with status 2 on these, such as used, or worse for compare."),
+    "rows": Flag("N", "How many texts to audit (up to 1,000 by default), or to review (250)."),
+    "target_accuracy": Flag(
+        "SHARE", "The share of right answers to promise, such as 0.98.", "abstain.target_accuracy"
+    ),
     "port": Flag("N", "The port; 8000 by default."),
     "host": Flag("ADDRESS", "The address to listen on; 127.0.0.1 by default."),
 }
@@ -124,6 +127,23 @@ COMMANDS = {
         ("model", "data", "out"),
         ("overwrite", "forbid", "fail_on", "rows", *_FILE),
         (".json", ".html"),
+    ),
+    "review": Command(
+        "Write the rows that are most worth labelling or checking (.xlsx, .csv, .jsonl).",
+        ("model", "data", "out"),
+        ("overwrite", "rows", *_FILE, "group_column"),
+        _TABLES,
+    ),
+    "compare": Command(
+        "Say whether a new model is better than an old one (.html, .json).",
+        ("model", "data", "out"),
+        ("overwrite", "fail_on", *_FILE, "group_column"),
+        (".json", ".html"),
+    ),
+    "calibrate": Command(
+        "Give a model a new promise from fresh labelled texts, in a new folder.",
+        ("model", "data", "out"),
+        ("target_accuracy", *_FILE, "group_column"),
     ),
     "keywords": Command(
         "Write keywords for an expert to edit (.csv, .xlsx).",
@@ -181,7 +201,7 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any], dict[str, Any]]:
     fields |= {name: flag.field for name, flag in FLAGS.items() if flag.field}
     for name in FLAGS | fields:
         kind = configs.FIELDS[fields[name]].type if name in fields else str
-        kind = tuple if name == "data" else kind
+        kind = tuple if name in ("data", "model") else kind
         if name in _LEAST:
             most = 65535 if name == "port" else None
             flags.DEFINE_integer(name, None, name, _LEAST[name], most, flag_values=values)
@@ -212,9 +232,14 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any], dict[str, Any]]:
         )
 
     given: dict[str, Any] = {name: values[name].value for name in values if values[name].present}
+    models, pair = given.get("model", []), command == "compare"
+    if models and len(models) != 1 + pair:
+        wanted = "two --model, the old and then the new" if pair else "one --model"
+        raise UserError(f"--model is given {len(models)} times. {command} takes {wanted}.")
     for name in given.keys() & FLAGS.keys():
         if values[name].present > 1 and FLAGS[name].value and not isinstance(given[name], list):
             raise UserError(f"--{name} is given {values[name].present} times. Give it once.")
+    given |= {"model": models[-1]} if models else {}
     overrides: dict[str, Any] = {
         fields[name]: ",".join(value) if isinstance(value, list) else value
         for name, value in given.items()
@@ -232,4 +257,5 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any], dict[str, Any]]:
     for name in required:
         if not overrides.get(FLAGS[name].field, given.get(name)):
             raise UserError(f"{command} needs --{name}={FLAGS[name].value}. {FLAGS[name].help}")
-    return command, {name: v for name, v in given.items() if name not in fields}, overrides
+    options = {name: value for name, value in given.items() if name not in fields}
+    return command, options | ({"old_model": models[0]} if pair else {}), overrides

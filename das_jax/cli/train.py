@@ -58,7 +58,7 @@ def train(
         corpus, prepared = hosts.in_turn(read)
         path = held.begin(prepared.config, prepared.fingerprint)
         if hosts.leads:
-            _lead(corpus, prepared, path, kept, say, hosts)
+            _lead(corpus, prepared, configs.recipe(config), path, kept, say, hosts)
         else:
             assist(prepared, path, hosts)
             if with_all_words := _with_all_words(corpus, prepared, path, kept, hosts):
@@ -67,7 +67,13 @@ def train(
 
 
 def _lead(
-    corpus: Corpus, prepared: Prepared, path: Path, store: Store, say: Say, hosts: Hosts
+    corpus: Corpus,
+    prepared: Prepared,
+    recipe: dict[str, Any],
+    path: Path,
+    store: Store,
+    say: Say,
+    hosts: Hosts,
 ) -> None:
     # After the input is known to be good, so that a mistake in it is answered at once.
     from das_jax.reports.origin import Origin
@@ -105,7 +111,7 @@ def _lead(
     report = run_report(corpus, config, fitted, scored, statistics, findings, audited, origin)
     trained = TrainedRows.of(corpus, config.data.near_copies)
     trained.save(path / run_folder.TRAINED_ROWS, run_folder.PRIVATE)
-    folder.save(model, path / "model")
+    folder.save(dataclasses.replace(model, recipe=recipe), path / "model")
     run_folder.finish(path, fitted.history, report, {"valid": None, "test": None} | scores)
     _say_result(corpus, config, fitted, scores, path, say)
 

@@ -33,7 +33,8 @@ READINGS = {
     reading: {name: row[column] for name, row in _READING_ROWS.items()}
     for column, reading in enumerate(_READING_NAMES)
 }
-
+# The other fields of `data` say how one file was read.
+_SHAPING_DATA = ("data.near_copies", "data.folds", "data.label_names", "data.keep_examples")
 
 ConfigLike: TypeAlias = ConfigDict | Mapping[str, Any] | str | os.PathLike[str] | None
 
@@ -99,6 +100,19 @@ def resolve(config: ConfigDict, train_rows: int) -> ConfigDict:
     if config.data.source in SEQUENCE_SOURCES:
         values["optim.token_dropout"] = 0  # It would break the alignments.
     return load(by_data, values)
+
+
+def recipe(config: ConfigDict) -> dict[str, Any]:
+    """Gives the fields that are set and shape the model, without any folder of this machine.
+
+    A file stands under its bare name, so that a refit asks for it and does not go without.
+    """
+    defaults, found = flatten(get_config()), {}
+    for name, value in flatten(config).items():
+        if value != defaults[name] and (name in _SHAPING_DATA or not name.startswith("data.")):
+            is_path = isinstance(value, str) and Path(value).expanduser().exists()
+            found[name] = Path(value).name if is_path and not FIELDS[name].choices else value
+    return found
 
 
 def restricted(model: ConfigDict | FrozenConfigDict) -> bool:

@@ -1,6 +1,7 @@
 """The model folder: JSON and safetensors, so that opening one runs no code."""
 
 import json
+import os
 import zlib
 from pathlib import Path
 
@@ -12,20 +13,29 @@ from ml_collections import ConfigDict
 from das_jax import __version__
 from das_jax.classifier import storage
 from das_jax.classifier.model import Model
+from das_jax.data.trained_rows import TrainedRows
 from das_jax.inference import migrations
 from das_jax.seq2seq.translator import Translator
 from das_jax.support import files
 from das_jax.support.errors import UserError
 from das_jax.text.tokens import Tokenizer
+from das_jax.training.run_folder import TRAINED_ROWS
 
 FORMAT_VERSION = 4
 MANIFEST, _WEIGHTS = "model.json", "weights.safetensors"
 
 
-def save(model: Model | Translator, path: Path) -> None:
-    """Writes a model folder at `path`, which must be new or empty."""
+def check_new(path: Path) -> None:
+    """Refuses a path where a new folder would replace something, or lie inside a model."""
+    if (path.resolve().parent / MANIFEST).exists():
+        raise UserError(f"{path} is inside a model folder. Choose another place.")
     if path.exists() and (path.is_file() or any(path.iterdir())):
         raise UserError(f"{path} exists and is not an empty folder. Choose another, or remove it.")
+
+
+def save(model: Model | Translator, path: Path) -> None:
+    """Writes a model folder at `path`, which must be new or empty."""
+    check_new(path)
     documents, arrays = storage.store(model) if isinstance(model, Model) else model.store()
     contents = {f"{name}.json": files.JSON_ENCODER.encode(x) for name, x in documents.items()}
     flat = {name: np.ascontiguousarray(x) for name, x in flatten_dict(arrays, sep="/").items()}
@@ -53,6 +63,13 @@ def locate(path: str | Path) -> Path:
         f"{path} holds no {MANIFEST}, so it is not a whole model. Give a finished run's folder or "
         "its model/ folder; an unfinished run goes on when its train command is run again."
     )
+
+
+def trained_rows(path: str | Path) -> TrainedRows | None:
+    """Opens the record in the model's run folder, if that is at hand and the user may read it."""
+    own = locate(path).resolve()
+    record = own.parent / TRAINED_ROWS
+    return TrainedRows.load(record) if own.name == "model" and os.access(record, os.R_OK) else None
 
 
 def load(path: str | Path) -> Model:
