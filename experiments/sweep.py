@@ -24,6 +24,7 @@ _ROOT = Path(__file__).parent.parent
 _DECIDING = (
     *(f"das_jax/{part}/**/*.py" for part in ("config", "data", "text", "keywords", "models")),
     *(f"das_jax/{part}/**/*.py" for part in ("pretrained", "training", "classifier", "seq2seq")),
+    *("das_jax/review/*.py", "experiments/loop/*.py"),
     *(f"experiments/{name}.py" for name in ("cells", "baselines", "splits", "probes", "peers/*")),
     *("das_jax/support/store.py", "experiments/deception/runs.py"),
     *("experiments/runs.py", "experiments/stacked.py", "experiments/forms.py"),

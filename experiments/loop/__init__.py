@@ -1,0 +1,1 @@
+"""How well `review` and `compare` work, beside their peers."""
