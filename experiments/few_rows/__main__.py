@@ -36,12 +36,15 @@ def shuffled(path: Path) -> list[list[Example]]:
     return [[*parts[name][rng.permutation(len(parts[name]))]] for name in ("train", "test")]
 
 
-def draw(path: Path, rows: int, number: int, test_rows: int | None = None) -> systems.Draw:
+def draw(
+    path: Path, rows: int, number: int, test_rows: int | None, unlabelled: int
+) -> systems.Draw:
     """Random training rows, so some labels may have none. A draw's smaller sizes lie within it."""
     train, test = shuffled(path)
     tuning, pool = train[:_TUNING_ROWS], train[_TUNING_ROWS:]
-    chosen = [pool[row] for row in np.random.default_rng(number).permutation(len(pool))[:rows]]
-    return systems.Draw(chosen if rows else train, tuning, test[:test_rows], number)
+    pool = [pool[row] for row in np.random.default_rng(number).permutation(len(pool))]
+    more = [example.text for example in pool[rows : rows + unlabelled]]
+    return systems.Draw(pool[:rows] if rows else train, tuning, test[:test_rows], number, more)
 
 
 def main() -> None:
@@ -49,11 +52,13 @@ def main() -> None:
     parser.add_argument("--rows", type=int, nargs="+", default=[100, 200, 500, 1000, 4000])
     parser.add_argument("--draws", type=int, default=5)
     parser.add_argument("--test_rows", type=int, help="Score a sample of the test split.")
+    parser.add_argument("--unlabelled", type=int, default=0, help="More rows, without labels.")
     parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=["svm", "frozen", "ours"])
     flags = parser.parse_args()
+    options = flags.test_rows, flags.unlabelled
 
     def work(name: str, rows: int, number: int, system: str, _: Path) -> systems.Scores:
-        drawn = draw(flags.data / name, rows, number, flags.test_rows)
+        drawn = draw(flags.data / name, rows, number, *options)
         with encoded.kept_in(flags.out / "vectors" / name):
             return SYSTEMS[system](drawn) if rows else systems.ours(drawn, forced=True)
 
@@ -65,7 +70,7 @@ def main() -> None:
         for system in (flags.systems if rows else ["ours"])
     ]
     jobs = [
-        sweep.Job(f"few_rows {case}", [*case, flags.test_rows], functools.partial(work, *case))
+        sweep.Job(f"few_rows {case}", [*case, *options], functools.partial(work, *case))
         for case in cases
     ]
     found: dict[Any, Any] = collections.defaultdict(lambda: collections.defaultdict(list))

@@ -33,6 +33,7 @@ class Draw(NamedTuple):
     tuning: list[Example]  # Further labelled rows, which only the baselines get.
     test: list[Example]
     seed: int
+    unlabelled: Sequence[str] = ()
 
     @property
     def texts(self) -> list[list[str]]:
@@ -46,7 +47,8 @@ class Draw(NamedTuple):
 def ours(draw: Draw, forced: bool = False) -> Scores:
     """The default model, and the same terms as they are calibrated without the pretrained one."""
     config = configs.load({"seed": draw.seed, "pretrained.enabled": forced or None})
-    corpus = split_loaded(Loaded("draw", {"train": Examples.of(draw.train)}, {}, {}), config)
+    loaded = Loaded("draw", {"train": Examples.of(draw.train)}, {}, {}, unlabelled=draw.unlabelled)
+    corpus = split_loaded(loaded, config)
     with mock.patch.object(choice, "judged", wraps=choice.judged) as judged:
         fitted = fit(corpus, prepare(corpus, config))
     plain = choice.without_term(fitted.model)

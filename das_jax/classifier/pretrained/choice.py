@@ -17,8 +17,10 @@ from das_jax.classifier.pretrained import unlabelled
 from das_jax.config import encoders
 from das_jax.data.corpus import Corpus
 from das_jax.pretrained import hub
+from das_jax.pretrained.sentences import SentenceEncoder
+from das_jax.support import parallel
 from das_jax.text.preprocessing import Tokenized
-from das_jax.text.tokens import Tokens
+from das_jax.text.tokens import Tokens, ragged_runs
 
 NAME = "pretrained"  # In `TERMS`.
 _ENABLED = "pretrained.enabled"
@@ -31,7 +33,7 @@ _LEAST_ROWS = 20  # Fewer held-out rows show nothing.
 # A clear gain lowers the held-out loss by this share and by this many standard errors, and does
 # not lower the accuracy by as many.
 _LEAST_GAIN, _STANDARD_ERRORS = 0.03, 1.28
-_TIMED_TOKENS = 1000
+_TOKENS_A_STEP, _TIMED_TOKENS = 16_000, 1000
 _ENGLISH = {"the", "of", "and", "to", "is", "my", "for", "with", "what", "how", "you", "that", "it"}
 
 
@@ -102,18 +104,16 @@ def with_encoder(corpus: Corpus, data: Prepared) -> tuple[Prepared, Choice | Non
     layers = options.layers or encoders.SENTENCE_LAYERS.get(name)
     try:
         checkpoint = hub.Checkpoint(name)
-        encoder = pretrained.load_sentence_encoder(checkpoint, layers, options.prompt)
+        encoder = pretrained.load_sentence_encoder(checkpoint, layers, options.prompt).remembering()
     except hub.Unreachable:
         if is_asked:
             raise
         return without, Choice("unavailable", name)
-    sample = data.train.take(np.arange(0, len(tokens), 1 + len(tokens.ids) // 100_000))
-    unknown = np.isin(encoder.word_pieces.inputs(sample).pieces, encoder.word_pieces.unknown)
-    share = float(unknown.sum() / max(unknown.size, 1))
+    share = _encode(encoder, data.train)
     more = unlabelled.vectors(corpus, data, encoder)
     outcome, count = "forced" if options.enabled else "kept", 0 if more is None else len(more)
     choice = Choice(outcome, name, checkpoint.revision, share, count)
-    config, encoder = configs.load(data.config, {_ENABLED: True}), encoder.remembering()
+    config = configs.load(data.config, {_ENABLED: True})
     return dataclasses.replace(data, config=config, encoder=encoder, unlabelled=more), choice
 
 
@@ -147,6 +147,21 @@ def slowdown(model: Model, texts: Tokenized) -> float:
     term = seconds_a_token(model.terms[NAME].logits, _TIMED_TOKENS)
     # Much more text, as the other terms pad a small batch.
     return 1 + term / seconds_a_token(without_term(model).predict, 40 * _TIMED_TOKENS)
+
+
+def _encode(encoder: SentenceEncoder, texts: Tokenized) -> float:
+    """Fills the encoder's memory, and gives the share of the word pieces that it does not know.
+
+    This is the long part of training, so it runs here, where it shows progress and can be stopped.
+    """
+    unknown = pieces = 0
+    runs = list(ragged_runs(texts.tokens.bounds, _TOKENS_A_STEP))
+    for rows in parallel.shown(runs, "Encoding", "batches"):
+        inputs = encoder.word_pieces.inputs(texts.take(np.arange(rows.start, rows.stop)))
+        encoder.vectors(inputs)
+        unknown += int(np.isin(inputs.pieces, encoder.word_pieces.unknown).sum())
+        pieces += len(inputs.pieces)
+    return unknown / max(pieces, 1)
 
 
 def _may_help(corpus: Corpus, data: Prepared) -> bool:
