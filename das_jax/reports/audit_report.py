@@ -21,7 +21,8 @@ def audit_report(
     rows = [by_place[case["place"]] for case in record["cases"]]
     rows = [row._replace(place=origin.short(row.place)) for row in rows]
     listed = record["forbidden"] or {"entries": [], "rows": 0}
-    entries = sorted(listed["entries"], key=lambda entry: -verdicts.alarm(entry["verdicts"]))
+    entries = [entry | _summary(entry["trials"], entry["verdicts"]) for entry in listed["entries"]]
+    entries.sort(key=lambda entry: (-verdicts.alarm(entry["verdicts"]), -entry.get("moved", 0)))
     return render(
         "audit.html",
         audit=record,
@@ -29,7 +30,7 @@ def audit_report(
         origin=origin,
         trust={highlight: trust(record, highlight) for highlight in HIGHLIGHTS},
         foreign=record["unfamiliar"] > MOSTLY,
-        entries=[entry | _summary(entry["trials"], entry["verdicts"]) for entry in entries],
+        entries=entries,
         all_listed=listed["rows"] and _summary([listed], listed["together"]),
         texts_to_clear=verdicts.TEXTS_TO_CLEAR,
         figures={

@@ -9,7 +9,8 @@ from das_jax.classifier import intervals
 from das_jax.classifier.abstention import UNSURE
 from das_jax.classifier.model import Model
 from das_jax.classifier.run_scores import Scored
-from das_jax.reports.cards import members, spelled
+from das_jax.data.label_cells import members
+from das_jax.reports.cards import spelled
 
 WEAK_BELOW = 0.7  # F1.
 _CONFUSIONS = 12

@@ -9,6 +9,7 @@ from das_jax.classifier import results
 from das_jax.classifier.abstention import Abstention
 from das_jax.classifier.model import Model
 from das_jax.data.examples import Example
+from das_jax.data.label_cells import members
 from das_jax.reports import passages, render, wording
 
 _Pair = tuple[results.Record, results.Record | None]  # An explanation, and one against a rival.
@@ -41,23 +42,22 @@ class Card(NamedTuple):
         return self.gold is not None and set(self.gold) == set(self.predicted)
 
 
-def members(answer: Any) -> list[Any]:
-    """Lists the labels of an answer, which is one label or a set of them."""
-    return list(answer) if isinstance(answer, tuple | list) else [answer]
-
-
 def card(
     text: str,
     record: results.Record,
     contrast: results.Record | None = None,
-    gold: Any = None,
+    gold: list[Any] | None = None,
     place: str = "",
     abstention: Abstention | None = None,
 ) -> Card:
-    """Renders an explanation's record. `contrast` is one against another label."""
+    """Renders an explanation's record. `contrast` is one against another label.
+
+    `gold` lists the row's own labels.
+    """
     empty = record["reason"] == "empty"
-    predicted = [] if empty else list(map(str, members(record["prediction"])))
-    gold = None if gold is None else list(map(str, members(gold)))
+    answer = record["prediction"] if "labels" in record else [record["prediction"]]
+    predicted = [] if empty else list(map(str, answer))
+    gold = None if gold is None else list(map(str, gold))
     made = Card("", text, place, predicted, gold, record["reason"])
     if "labels" in record:
         views = [_view(text, record | x | {"explained": x["label"]}) for x in record["labels"]]

@@ -32,7 +32,8 @@ class Origin(NamedTuple):
         folders = sorted((x + os.sep for x in above), key=len, reverse=True)
         name = folder.parent.name if folder.name == "model" else folder.name
         found = cls(name, data, datetime.date.today(), tuple(folders))
-        return found._replace(data=found.short(data))
+        is_dots = bool(data) and Path(data).name in ("", "..")
+        return found._replace(data=Path(data).resolve().name if is_dots else found.short(data))
 
     @classmethod
     def of_table(cls, model: str | Path, table: Table) -> "Origin":
@@ -44,7 +45,7 @@ class Origin(NamedTuple):
     def short(self, message: str) -> str:
         """Takes the data's folders out of the paths in a message."""
         for folder in self.folders:
-            message = re.sub(rf"(?<![^\s(]){re.escape(folder)}", "", message)
+            message = re.sub(rf"(?<![^\s(']){re.escape(folder)}", "", message)
         return message
 
     def setting(self, value: Any) -> str:

@@ -22,8 +22,8 @@ def name(label: object) -> Markup:
 
 
 def listed(labels: Iterable[object], most: int | None = None) -> Markup:
-    """Lists up to `most` labels or words, and counts the rest."""
-    labels = list(labels)
+    """Lists up to `most` different labels or words, and counts the rest."""
+    labels = list(dict.fromkeys(labels))
     if not labels:
         return bilingual("none", "无")
     shown = Markup(" ").join(map(name, labels[:most]))

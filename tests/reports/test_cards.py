@@ -85,6 +85,7 @@ def test_an_origin_keeps_names_and_drops_folders():
     assert (origin.model, origin.data) == ("first", "cases/ + b.csv")
     message = f"/home/ann lee/cases/a.csv, row 2 (a/b) = {Path.home()}/x/b.csv = /c.csv"
     assert origin.short(message) == "cases/a.csv, row 2 (a/b) = b.csv = /c.csv"
+    assert Origin.today("run", ".", ["."]).data == Path.cwd().name
     values = "/srv/words.txt", ("/a/b", "c"), "org/encoder", "/", 0.5
     assert list(map(origin.setting, values)) == ["words.txt", "b, c", "org/encoder", "/", "0.5"]
 
