@@ -53,11 +53,10 @@ def by_label(model: Model, scored: Scored) -> list[LabelScores]:
     gold, judged = model.labels.numbers_of(scored.examples), scored.judged
     outcomes = zip(gold.tolist(), judged.best.tolist(), (judged.reason == 0).tolist(), strict=True)
     for (own, best, answers), rows in collections.Counter(outcomes).items():
-        for number in members(best):
-            name = str(model.labels[number])
+        for name in map(str, members(model.labels[best])):
             given[name] += rows
             answered[name] += rows * answers
-            right[name] += rows * (answers and number in members(own))
+            right[name] += rows * (answers and model.labels.number(name) in members(own))
     found = [
         LabelScores(
             name,

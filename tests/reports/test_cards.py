@@ -121,7 +121,9 @@ def test_the_report_says_what_became_of_the_pretrained_term():
         origin = Origin("", "", datetime.date.min)
         return render("report/pretrained.html", choice=choice, origin=origin)
 
-    kept = line(Choice("kept", "/srv/mini", "", 0, 200, 0.9, 0.85, 0.3, 0.4, 4.2))
+    measured = {"rows": 200, "accuracy": 0.9, "accuracy_without": 0.85, "slowdown": 4.2}
+    kept = line(Choice("kept", "/srv/mini", unlabelled_rows=3000, **measured))
+    assert "also learned from" in kept and "3,000 texts" in kept
     assert "mini</bdi> was tried and kept" in kept and "srv" not in kept
     assert "90.0% with it and 85.0% without" in kept and "4 times as long" in kept
     offline = line(Choice("unavailable", "org/mini"))
