@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 from das_jax.classifier.model import Model
 from das_jax.cli.inputs import rows_of, say_account
-from das_jax.data import grouping, label_rows, side_columns, spool
+from das_jax.data import grouping, label_rows, reviews, side_columns, spool
 from das_jax.data.columns import Columns
 from das_jax.data.examples import Dropped, Examples, read_examples
 from das_jax.data.tables import Table
@@ -52,9 +52,12 @@ def read_labelled(
     """Reads the rows in the model's spelling, and holds them against each record at hand."""
     dropped: Dropped = {}
     side = group_collector(config, table, columns, records)
-    rows = rows_of(model, table, columns, measured=True)
+    reviewed: list[reviews.Reviewed] = []
+    rows = reviews.set_aside(rows_of(model, table, columns, True), columns, (), reviewed, dropped)
     read = read_examples(rows, columns, dropped, on_kept=side.add)
     entry = TEMPORARY.entry("examples", lambda: spool.written(read))
+    if reviewed:  # No random sample, so they only correct the labels of other rows.
+        dropped["picked by review"] = [row.place for row in reviewed]
     say_account(table, dropped)
     examples = spelled_as(model, spool.opened(entry))
     if not examples and table.is_review:
@@ -75,6 +78,9 @@ def read_labelled(
     examples, notes = label_rows.gathered(examples)
     for note in notes:
         print(note)
+    if reviewed:
+        examples = reviews.resolved(reviewed, examples, columns.style, "")[0].corrected(examples)
+        examples = spelled_as(model, examples)
     examples = grouping.grouped({"": examples}, groups, near=True)[0][""]
     unseen = np.ones(len(examples), bool)
     for trained in filter(None, records):

@@ -14,13 +14,12 @@ _TEXT_WIDTH = 70
 
 
 def record(
-    row: Row, columns: Columns, trained: Columns | None, prediction: Any, why: str
+    row: Row, columns: Columns, trained: Columns | None, label: Any, prediction: Any, why: str
 ) -> dict[str, Any]:
     """Gives the input's cells, and then the columns of a review.
 
-    `label` starts as the row's earlier label. A copy of that shows later whether it was changed.
+    `label` is the row's earlier one, or None. A copy of that shows later whether it was changed.
     """
-    label = columns.label_of(row)
     added = {"prediction": prediction, "why": why, "label": label, "source_row": row.place}
     added = added if label is None else {EARLIER_LABEL: label} | added
     # An earlier review's columns are replaced; any other column with such a name is kept.

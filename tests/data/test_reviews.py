@@ -57,7 +57,8 @@ def review(source, out, trained, texts):
     columns = Columns(found.texts, found.label, found.indicators, style)
     rows = [row for row in opened if columns.text_of(row) in texts]
     records = [
-        review_files.record(row, columns, trained.columns, "tool", "Unsure.") for row in rows
+        review_files.record(row, columns, trained.columns, columns.label_of(row), "tool", "Unsure.")
+        for row in rows
     ]
     review_files.write(out, records, columns, trained.labels)
     return out

@@ -2,7 +2,7 @@
 
 import openpyxl
 import pytest
-from builders import invented
+from builders import invented, tickets
 from conftest import HOSTILE, TINY_FLAGS, load, read_jsonl, read_table, write_rows
 
 from das_jax import DASClassifier
@@ -77,6 +77,7 @@ def test_twice_round_the_loop_loses_no_row_and_no_correction(first, tmp_path):
     run("compare", model=[first / "a", model], data=[*data], out=tmp_path / "both.json")
     found = load(tmp_path, "both.json")
     assert (found["rows"], found["trained_rows"]) == (len(after.test), 600 - len(after.test))
+    assert found["new"]["per_label"] == load(model, "metrics.json")["test"]["per_label"]
     with pytest.raises(UserError, match="only rows that review picked"):
         run("calibrate", model=model, data=data[-1], out=tmp_path / "d")
 
@@ -134,6 +135,28 @@ def test_calibrate_keeps_the_answers_and_changes_the_promise(first, tmp_path, pa
     with pytest.raises(UserError, match="not shown to be 99% right"):  # A tenth of them is noise.
         run("calibrate", model=first / "a", data=data, out=tmp_path / "c", target_accuracy=0.99)
     assert not (tmp_path / "c").exists()
+
+
+def test_the_loop_with_several_labels_a_text(tmp_path):
+    pairs = tickets(500)
+    data = labelled(tmp_path / "old.csv", [(text, ";".join(own)) for text, own in pairs])
+    run("train", data=data, workdir=tmp_path / "a")
+    pool = labelled(tmp_path / "pool.csv", [(text, "") for text, _ in tickets(30, seed=1)])
+    run("review", model=tmp_path / "a", data=[data, pool], out=tmp_path / "new.jsonl", rows=20)
+    assert [row["label"] for row in read_jsonl(tmp_path / "new.jsonl")] == [None] * 20
+
+    fresh = tickets(200, seed=2, least=1)
+    text, lost = next((text, own.pop()) for text, own in fresh if len(own) == 3)
+    by_row = labelled(tmp_path / "rows.csv", [(text, x) for text, own in fresh for x in own])
+    run("review", model=tmp_path / "a", data=by_row, out=tmp_path / "wrong.jsonl")
+    first, *more = read_jsonl(tmp_path / "wrong.jsonl")
+    assert (first["text"], first["label"]) == (text, dict(fresh)[text]) and len(more) < 5
+    assert f"“{lost}” may be missing" in first["why"]
+
+    run("calibrate", model=tmp_path / "a", data=by_row, out=tmp_path / "b", target_accuracy=0.8)
+    run("compare", model=[tmp_path / x for x in "ab"], data=by_row, out=tmp_path / "both.json")
+    found = load(tmp_path, "both.json")
+    assert found["changed"] == [] and found["gaps"]["accuracy"]["new"] == found["new"]["accuracy"]
 
 
 def test_training_rows_never_set_a_promise(tmp_path):
