@@ -184,15 +184,14 @@ class SeveralLabels:
     def in_doubt(self, answers: Answers) -> list[list[int]]:
         """Lists the labels of abstaining texts whose decision is the likeliest to be wrong.
 
-        An unsure text has at least one, and an unfamiliar one only those that are clearly in doubt.
+        An unsure text has at least one, however thinly its doubt is spread.
         """
         found: list[list[int]] = [[] for _ in answers.best]
         for row in np.flatnonzero(np.isin(answers.reason, (UNSURE, UNFAMILIAR))).tolist():
             doubts, chosen = answers.probabilities[row].copy(), list(answers.best[row])
             doubts[chosen] = 1 - doubts[chosen]
-            least = max(
-                _OF_LARGEST_DOUBT * doubts.max(), _CLEAR_DOUBT * (answers.reason[row] != UNSURE)
-            )
+            least = max(_OF_LARGEST_DOUBT * doubts.max(), _CLEAR_DOUBT)
+            least = min(least, doubts.max()) if answers.reason[row] == UNSURE else least
             ranked = np.argsort(-doubts, kind="stable")[:_MOST_IN_DOUBT]
             found[row] = ranked[doubts[ranked] >= least].tolist()
         return found
