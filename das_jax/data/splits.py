@@ -6,8 +6,11 @@ from collections.abc import Mapping
 import numpy as np
 import scipy.sparse
 
-from das_jax.data.examples import Examples, members, sorted_labels
+from das_jax.data.examples import Examples, members, sorted_labels, text_keys
+from das_jax.data.identifiers import shaped
+from das_jax.support import parallel
 
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # As a fraction of 2**64.
 _GROUPS_FOR_EVERY_SPLIT = 5  # From here on, a tenth of a label rounds to one.
 
 
@@ -101,12 +104,10 @@ def by_hash(
     The exception is a rare label that chance left out of a split: one of its groups moves there.
     """
     _, first, group, sizes = np.unique(examples.groups, True, True, True)
-    keys = examples.keys[first]
+    keys = _keys_without_identifiers(examples, first)
     if group_names is not None:
         keys = np.where(group_names[first], group_names[first], keys)
-    salt = np.random.default_rng(seed).integers(2**63, dtype=np.uint64) * np.uint64(2) + np.uint64(
-        1
-    )
+    salt = np.random.default_rng(seed).integers(2**64, dtype=np.uint64) | np.uint64(1)
     draws = keys * salt / 2**64  # Multiply-shift hashing, to [0, 1).
     edges = np.cumsum([1 - sum(shares.values()), *shares.values()])[:-1]
     home = np.searchsorted(edges, draws)
@@ -129,6 +130,24 @@ def by_hash(
                     home[chosen] = side
                     break
     return {name: examples[home[group] == number] for number, name in enumerate(["train", *shares])}
+
+
+def _keys_without_identifiers(examples: Examples, rows: np.ndarray) -> np.ndarray:
+    """Hashes these rows' texts so that no phone number or address decides a side, or the model.
+
+    Texts that differ only in those are numbered in the file's order, so that they still spread.
+    """
+    in_order = np.sort(rows)
+    runs = parallel.runs(examples[in_order].texts)
+    keys = np.concatenate(list(parallel.in_processes(_shaped_keys, runs)))
+    alike, bounds = copies(keys)
+    turns = np.arange(len(keys)) - np.repeat(bounds[:-1], np.diff(bounds))
+    keys[alike] += turns.astype(np.uint64) * _GOLDEN_RATIO
+    return keys[np.searchsorted(in_order, rows)]
+
+
+def _shaped_keys(texts: list[str]) -> np.ndarray:
+    return text_keys(list(map(shaped, texts)))
 
 
 def by_time(

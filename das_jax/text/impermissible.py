@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from das_jax.data import identifiers
 from das_jax.data.examples import Example, Examples
 from das_jax.support.errors import UserError
-from das_jax.text import identifiers, listed, phrases
+from das_jax.text import listed, phrases
 from das_jax.text.tokens import Tokenizer, Tokens
 
 

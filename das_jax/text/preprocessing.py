@@ -9,11 +9,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from das_jax.data import spool
+from das_jax.data import identifiers, spool
 from das_jax.data.examples import Example, Examples, Text, characters
 from das_jax.support import parallel
 from das_jax.support.store import TEMPORARY, Entry, Store
-from das_jax.text import identifiers
 from das_jax.text.impermissible import Impermissible
 from das_jax.text.tokens import Tokenizer, Tokens, ragged_runs
 

@@ -5,8 +5,8 @@ from conftest import TINY, demo_rows, stored, write_rows
 
 from das_jax import config as configs
 from das_jax.cli import train
+from das_jax.data.identifiers import shaped
 from das_jax.inference import folder
-from das_jax.text.identifiers import shaped
 from das_jax.text.vocabulary import piece_hash, pieces_of
 
 PLANTED = "4929 1837 4650 9912", "13912345678", "(415) 555-0173", "zeb.quill@mailbox.example"

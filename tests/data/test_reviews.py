@@ -91,6 +91,15 @@ def test_rows_keep_their_side_as_the_file_grows_is_sorted_and_is_corrected(tmp_p
     assert sides(other_seed) != before
 
 
+def test_identifiers_do_not_decide_a_side(tmp_path):
+    def split(start):
+        rows = [(f"{text(n % 3)} {start + 7 * n}", LABELS[n % 3]) for n in range(300)]
+        corpus = corpus_of(table(tmp_path / "a.csv", rows), near_copies=False)
+        return corpus.test.rows.tolist()
+
+    assert split(10**7) == split(5 * 10**7) and 15 < len(split(10**7)) < 45
+
+
 def test_a_group_keeps_its_side_when_it_gains_rows(tmp_path):
     rows, header = (
         [(text(n), LABELS[n % 3], f"p{n % 70}") for n in range(280)],
