@@ -8,7 +8,7 @@ import re
 import tomllib
 from importlib import resources
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from das_jax.reports.wording import bilingual
 
@@ -17,7 +17,8 @@ _ROW = re.compile(r"(?<!in )\b(?:generated )?(?:row|line|record) (\d+)")
 
 def translated(message: str) -> Markup:
     """Writes a message in both languages."""
-    return bilingual("{english}", "{chinese}", english=message, chinese=in_chinese(message))
+    english = Markup(re.sub("`(.+?)`", r"<code>\1</code>", escape(message)))
+    return bilingual("{english}", "{chinese}", english=english, chinese=in_chinese(message))
 
 
 def place(where: str) -> Markup:

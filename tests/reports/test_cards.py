@@ -113,7 +113,7 @@ def test_the_warnings_of_the_command_line_have_chinese():
     for warning in *drifts, limits.refutation(0.8, 0.85):
         assert "95% 的正确率承诺" in messages.in_chinese(warning)
     assert messages.in_chinese("Rows dropped (no label)") == "未使用的行（没有标签）"
-    assert "&lt;b&gt;{0}" in messages.translated("An unknown <b>{0}")
+    assert "&lt;b&gt;{0} <code>&lt;i</code>" in messages.translated("An unknown <b>{0} `<i`")
 
 
 def test_the_report_says_what_became_of_the_pretrained_term():

@@ -2,6 +2,7 @@
 
 import openpyxl
 import pytest
+from browsing import check
 from builders import invented, tickets
 from conftest import HOSTILE, TINY_FLAGS, load, read_jsonl, read_table, write_rows
 
@@ -107,6 +108,7 @@ def test_compare_gates_a_worse_model_and_shows_what_changed(first, tmp_path, cap
     page.goto((tmp_path / "down.html").as_uri())
     assert page.inner_text("#better .big") == "The new one is worse"
     assert page.locator("#lost tbody th").first.inner_text() == "c3"
+    check(page)
     with pytest.raises(UserError, match="two --model"):
         run("compare", model=models[0], data=data, out=tmp_path / "one.json")
 
@@ -130,6 +132,7 @@ def test_calibrate_keeps_the_answers_and_changes_the_promise(first, tmp_path, pa
     assert 0.8 < scores["answered_accuracy"] < 0.95 < scores["coverage"] + 0.05
     page.goto((tmp_path / "b/report.html").as_uri())
     assert page.inner_text("#promise .big") == "80%" and page.locator("#coverages tbody tr").count()
+    check(page)
     with pytest.raises(UserError, match="exists"):
         run("calibrate", model=first / "a", data=data, out=tmp_path / "b", **target)
     with pytest.raises(UserError, match="not shown to be 99% right"):  # A tenth of them is noise.
