@@ -2,7 +2,8 @@
 
     python -m experiments.pages --model=run --data=cases.jsonl [--rows=10000]
 
-The file's rows are repeated or cut to `--rows`. Each time ends when the cards are drawn.
+The file's rows are repeated or cut to `--rows`. Each time ends when the cards are drawn. CPU time
+is that of all threads of the page's process, which other work on the machine changes little.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import statistics
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from playwright.sync_api import Browser, sync_playwright
 
@@ -36,6 +38,11 @@ _SET = f"""async ([id, value]) => {{
 }}"""
 
 
+class Time(NamedTuple):
+    wall: float
+    cpu: float
+
+
 def write_page(model: str, data: str, rows: int, folder: Path) -> Path:
     table = open_inputs(configs.load({"data.path": data}), model)[1]
     cells = [row.cells for row in itertools.islice(itertools.cycle(table), rows)]
@@ -45,12 +52,20 @@ def write_page(model: str, data: str, rows: int, folder: Path) -> Path:
     return out
 
 
-def milliseconds(browser: Browser, path: Path) -> Iterator[tuple[str, float]]:
+def milliseconds(browser: Browser, path: Path) -> Iterator[tuple[str, Time]]:
     """Opens the page with nothing cached, and uses each filter once."""
     with browser.new_context() as context:
         page = context.new_page()
+        session, spent = context.new_cdp_session(page), [0.0]
+        session.send("Performance.enable")
+
+        def with_cpu(wall: float) -> Time:
+            metrics = session.send("Performance.getMetrics")["metrics"]
+            spent.extend(1000 * x["value"] for x in metrics if x["name"] == "ProcessTime")
+            return Time(wall, spent[-1] - spent[-2])
+
         page.goto(path.as_uri())
-        yield "Open", page.evaluate(_DRAWN)
+        yield "Open", with_cpu(page.evaluate(_DRAWN))
         words = " ".join(page.locator(".why .word bdi").all_text_contents()[:2])
         label = page.locator(".outcome bdi").first.text_content()
         for name, control, value in (
@@ -60,10 +75,10 @@ def milliseconds(browser: Browser, path: Path) -> Iterator[tuple[str, float]]:
             ("Choose a label", "label", label),
             ("Show its errors", "show", "errors"),
         ):
-            yield name, page.evaluate(_SET, [control, value])
+            yield name, with_cpu(page.evaluate(_SET, [control, value]))
 
 
-def measure(browser: Browser, path: Path, repeats: int) -> dict[str, list[float]]:
+def measure(browser: Browser, path: Path, repeats: int) -> dict[str, list[Time]]:
     runs = [dict(milliseconds(browser, path)) for _ in range(repeats)]
     return {name: [run[name] for run in runs] for name in runs[0]}
 
@@ -84,7 +99,11 @@ def main() -> None:
                 playwright.chromium.launch(executable_path=program), path, flags.repeats
             )
     for name, times in found.items():
-        print(f"{name}: {statistics.median(times):.0f} ms ({min(times):.0f} to {max(times):.0f})")
+        wall, cpu = (
+            f"{statistics.median(x):.0f} ms ({min(x):.0f} to {max(x):.0f})"
+            for x in zip(*times, strict=True)
+        )
+        print(f"{name}: {wall}; CPU {cpu}")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ _ROW = re.compile(r"(?<!in )\b(?:generated )?(?:row|line|record) (\d+)")
 
 def translated(message: str) -> Markup:
     """Writes a message in both languages."""
-    english = Markup(re.sub("`(.+?)`", r"<code>\1</code>", escape(message)))
+    english = Markup(re.sub("`(.+?)`", r"<code>\1</code>", str(escape(message))))
     return bilingual("{english}", "{chinese}", english=english, chinese=in_chinese(message))
 
 

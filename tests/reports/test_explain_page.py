@@ -197,5 +197,6 @@ def test_the_benchmark_times_opening_and_each_filter(browser, trained, tmp_path)
     data = write_rows(tmp_path / "a.csv", demo_rows(40))
     path = pages.write_page(str(trained), str(data), 1000, tmp_path)
     times = pages.measure(browser, path, 2)
-    assert len(times) == 6 and all(len(x) == 2 and min(x) > 0 for x in times.values())
+    assert len(times) == 6 and all(len(x) == 2 and x[0].wall > 0 for x in times.values())
+    assert times["Open"][0].cpu > 0
     assert "1,000 texts" in path.read_text("utf-8")
