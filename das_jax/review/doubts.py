@@ -22,6 +22,7 @@ from das_jax.text.preprocessing import Tokenized
 
 PROBABLY = 0.5
 _FOLDS = 5
+_UNLEARNED = 0.72  # To the power of a label's rows: the chance that a judge cannot know its texts.
 _FITTED_VALUES = 2_000_000  # Rows times labels. With more, a sample fits the noise.
 
 
@@ -138,7 +139,14 @@ def _fit_noise(judges: Sequence[Judge], several: bool) -> noise.Noise:
 
 def _wrong(judge: Judge, fitted: noise.Noise, rows: slice, texts: Tokenized) -> np.ndarray:
     given = _given(judge, rows)
-    return np.abs(fitted.posterior(signs(judge.model, texts), given).with_given - given).max(axis=1)
+    true = fitted.posterior(signs(judge.model, texts), given).with_given
+    return _doubt(judge.model, true, given).max(axis=1)
+
+
+def _doubt(model: Model, true: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """The doubt in each decision [rows, labels]. It is less where a label is too rare to learn."""
+    unlearned = given * _UNLEARNED ** np.maximum(model.labels.counts, 1)
+    return np.abs(true - given) * (1 - (unlearned if model.several else unlearned.sum(1)[:, None]))
 
 
 def _picks(judge: Judge, fitted: noise.Noise) -> Iterator[Pick]:
@@ -147,12 +155,12 @@ def _picks(judge: Judge, fitted: noise.Noise) -> Iterator[Pick]:
     def work(rows: slice, texts: Tokenized) -> list[Pick]:
         given = _given(judge, rows)
         from_text, true, _ = fitted.posterior(signs(model, texts), given)
-        gaps, numbers = np.abs(true - given), np.arange(len(given))
+        gaps, numbers = _doubt(model, true, given), np.arange(len(given))
         if several:
             best, label = label_sets.marked_in(from_text > 0.5), gaps.argmax(axis=1)
             contrast = Contrast(label, np.full_like(label, NOTHING))
         else:
-            best, label = from_text.argmax(axis=1), np.where(given, -1, true).argmax(axis=1)
+            best, label = from_text.argmax(axis=1), np.where(given, -1, from_text).argmax(axis=1)
             contrast = Contrast(label, given.argmax(axis=1))
         is_given, words = given[numbers, label], deciding_words(model, texts, contrast)
         picks = []

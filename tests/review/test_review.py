@@ -43,6 +43,13 @@ def test_wrong_labels_are_found_though_the_model_has_memorised_them(clf):
         assert holders == {pick["prediction"]}
 
 
+def test_the_only_rows_of_a_label_are_not_called_mislabelled(clf):
+    labels = [*swapped(LABELS, SWAPPED), "rare", "rarer", "rare"]
+    picks = clf.review(TEXTS + FRESH[:3], labels)
+    assert all(pick["row"] in SWAPPED for pick in picks[:8])
+    assert {pick["why"][:13] for pick in picks if pick["row"] >= 500} == {"Worth a check"}
+
+
 def test_a_few_fresh_rows_are_judged_by_the_model_itself(clf):
     assert rows_of(clf.review(FRESH[:4], swapped(FRESH_LABELS[:4], [2]))) == [2]
     assert clf.review(FRESH[:4], FRESH_LABELS[:4]) == []
