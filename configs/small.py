@@ -17,6 +17,6 @@ def get_config() -> ConfigDict:
             "data.source": "cail2018",
             "text": {"max_tokens": 128, "subwords": False},
             "model": {"encoder": "bilstm", "width": 64, "hidden": 64},
-            "optim": {"epochs": 24, "patience": 24, "learning_rate": 0.003, "token_dropout": 0},
+            "optim": {"epochs": 16, "patience": 16, "learning_rate": 0.003, "token_dropout": 0},
         }
     )

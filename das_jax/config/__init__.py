@@ -35,6 +35,11 @@ READINGS = {
 }
 # The other fields of `data` say how one file was read.
 _SHAPING_DATA = ("data.near_copies", "data.folds", "data.label_names", "data.keep_examples")
+_FILES = (
+    *("keywords.file", "keywords.known", "text.dictionary", "text.vectors_file"),
+    *("deception.words", "deception.reference"),
+)
+_CHECKPOINTS = ("text.pretrained", "pretrained.encoder", "keywords.embedder")  # Or hub names.
 
 ConfigLike: TypeAlias = ConfigDict | Mapping[str, Any] | str | os.PathLike[str] | None
 
@@ -103,15 +108,15 @@ def resolve(config: ConfigDict, train_rows: int) -> ConfigDict:
 
 
 def recipe(config: ConfigDict) -> dict[str, Any]:
-    """Gives the fields that are set and shape the model, without any folder of this machine.
+    """Gives the fields that are set and shape the model, with no path of this machine.
 
-    A file stands under its bare name, so that a refit asks for it and does not go without.
+    A placeholder stands for each file, so that a refit asks for it and does not go without.
     """
     defaults, found = flatten(get_config()), {}
     for name, value in flatten(config).items():
         if value != defaults[name] and (name in _SHAPING_DATA or not name.startswith("data.")):
-            is_path = isinstance(value, str) and Path(value).expanduser().exists()
-            found[name] = Path(value).name if is_path and not FIELDS[name].choices else value
+            is_path = name in _FILES or (name in _CHECKPOINTS and Path(value).expanduser().exists())
+            found[name] = f"<set {name} again>" if is_path else value
     return found
 
 

@@ -176,7 +176,8 @@ def test_a_run_past_every_threshold_of_size(tmp_path, monkeypatch):
     rows = demo_rows()
     rows[2]["label"] = "arson 放火"
     data = write_rows(tmp_path / "rows.csv", rows)
-    path = train.train(configs.load(TINY | {"data.path": data}), tmp_path / "run")
+    config = configs.load(TINY | {"data.path": data, "data.stable_split": False})  # Exact tenths.
+    path = train.train(config, tmp_path / "run")
     scores = load(path, "metrics.json")
     assert scores["valid"]["rows"] == 80 and scores["test"]["accuracy"] > 0.95
     report = (path / "report.html").read_text("utf-8")

@@ -28,6 +28,8 @@ def corpus():
 def test_every_method_gets_sixteen_trials_that_hold_each_pair_of_values(method):
     trials = tuning.trials(method)
     assert len(trials) == 16
+    for trial in trials:  # The two kinds of dropout are one factor.
+        trial["dropout"] = trial.pop("model.dropout"), trial.pop("optim.token_dropout")
     for first, second in itertools.combinations(trials[0], 2):
         assert len({(trial[first], trial[second]) for trial in trials}) == 16
 

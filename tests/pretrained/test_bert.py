@@ -27,6 +27,7 @@ def tuned(tmp_path_factory):
         "data.path": write_rows(root / "rows.jsonl", demo_rows(2)),
         "model": {"encoder": "bert", "window": 20},
         "text.pretrained": checkpoint,
+        "data.stable_split": False,
         "optim": {"epochs": 8, "learning_rate": 0.03, "pretrained_share": 0.3},
     }
     path = train.train(configs.load(fields), root / "run")

@@ -8,6 +8,7 @@ from scipy.optimize import approx_fprime
 from sklearn.base import clone
 
 from das_jax import DASClassifier
+from das_jax import config as configs
 from das_jax.review import noise
 from das_jax.support.errors import UserError
 
@@ -63,6 +64,14 @@ def test_without_a_record_of_the_training_rows_both_kinds_are_still_found(clf, t
     assert sorted(rows_of(alone.review(TEXTS, swapped(LABELS, SWAPPED), 10))) == list(SWAPPED)
     assert rows_of(alone.review(FRESH[:4], swapped(FRESH_LABELS[:4], [2]))) == [2]
     assert clone(alone).get_params()["config__optim__epochs"] == 6
+
+
+def test_a_refit_cannot_go_without_a_forbidden_list_whose_name_stays_private(tmp_path):
+    (words := tmp_path / "smith.txt").write_text("he\n")
+    recipe = configs.recipe(configs.load({"deception": {"words": words, "remove": True}}))
+    assert "smith" not in str(recipe)
+    with pytest.raises(UserError, match=r"set deception\.words again"):
+        DASClassifier(recipe).fit(TEXTS, LABELS)
 
 
 def test_picks_are_doubtful_new_and_no_near_copies(clf):
