@@ -147,7 +147,8 @@ class NgramIndex:
         found = find(tokens, self._columns)
         bounds, columns, counts = _count(tokens, found, len(self.buckets))
         values = (1 + np.log(counts, dtype=np.float32)) * self.idf.take(columns)
-        squares = np.add.reduceat(np.append(values**2, np.float32(0)), bounds[:-1])
+        # The 0 stays out of the last text's sum, whose rounding would then depend on its place.
+        squares = np.add.reduceat(np.append(values**2, np.float32(0)), bounds)[:-1]
         unknown = np.append(counts * (columns == 0), 0)[bounds[:-1]]  # Column 0 comes first.
         every = np.diff(found.bounds[tokens.bounds]) + tokens.lengths
         known = np.where(every, 1 - unknown / np.maximum(every, 1), 0).astype(np.float32)
