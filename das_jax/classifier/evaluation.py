@@ -67,7 +67,7 @@ def evaluate(
     """
     examples, judged, labels = Examples.of(given), judged or judge(model, given), model.labels
     numbers = labels.numbers_of(examples)
-    gold = examples.renamed(lambda name: name if (n := labels.number(name)) < 0 else labels[n])
+    gold = examples.renamed(labels.spelled)
     predicted = [labels[number] for number in judged.best.tolist()]
     scores = metrics.classification_scores(gold.labels, predicted, labels.counts_by_name)
     correct, per_label = model.rule.correct(judged.best, numbers), scores.pop("per_label")

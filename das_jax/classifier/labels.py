@@ -43,6 +43,10 @@ class Labels:
         exact = self._numbers.get(str(label))
         return self._numbers.get(label_key(label), -1) if exact is None else exact
 
+    def spelled(self, label: Label) -> Label:
+        """Gives a label as the model spells it, and one that it never saw as it is."""
+        return label if (number := self.number(label)) < 0 else self.names[number]
+
     def numbers_of(self, examples: Sequence[Example]) -> np.ndarray:
         """Gives the `number` of each example's label, or `label_sets` if examples have several."""
         examples = Examples.of(examples)

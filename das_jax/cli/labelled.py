@@ -91,8 +91,7 @@ def read_labelled(
 
 def spelled_as(model: Model, examples: Examples) -> Examples:
     """Gives each label the model's spelling, and says where that differs."""
-    known = {label: model.labels.number(label) for label in examples.counts()}
-    own = {label: model.labels[number] for label, number in known.items() if number >= 0}
+    own = {label: model.labels.spelled(label) for label in examples.counts()}
     if changed := [f"{old!r} as {new!r}" for old, new in own.items() if str(old) != str(new)]:
         print(f"Labels read in the model's spelling: {', '.join(changed)}.")
     return examples.renamed(lambda label: own.get(label, label))

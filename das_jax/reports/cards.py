@@ -137,4 +137,4 @@ def _with_rivals(model: Model, rows: list[Example], label: int, against: int) ->
 
 def spelled(model: Model, gold: Any) -> list[Any]:
     """Lists a row's labels as the model spells them."""
-    return [x if (n := model.labels.number(x)) < 0 else model.labels[n] for x in members(gold)]
+    return list(map(model.labels.spelled, members(gold)))

@@ -60,7 +60,7 @@ def _suspects(
     if settled[labelled].all():
         return [], 0
     own = examples[labelled].labelled(examples[labelled].labels)  # No None among its names.
-    own = own.renamed(lambda x: x if (n := model.labels.number(x)) < 0 else model.labels[n])
+    own = own.renamed(model.labels.spelled)
     own = grouping.grouped({"": own}, groups, near=True)[0][""]
     given = None if groups is None else groups[own.rows]
     found = find_doubts(model, own, trained.unseen(own, given) if trained else None)

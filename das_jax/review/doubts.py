@@ -150,7 +150,7 @@ def _doubt(model: Model, true: np.ndarray, given: np.ndarray) -> np.ndarray:
 
 
 def _picks(judge: Judge, fitted: noise.Noise) -> Iterator[Pick]:
-    model, several = judge.model, fitted.confusion is None
+    model, several = judge.model, judge.model.several
 
     def work(rows: slice, texts: Tokenized) -> list[Pick]:
         given = _given(judge, rows)
@@ -164,14 +164,16 @@ def _picks(judge: Judge, fitted: noise.Noise) -> Iterator[Pick]:
             contrast = Contrast(label, given.argmax(axis=1))
         is_given, words = given[numbers, label], deciding_words(model, texts, contrast)
         picks = []
-        for n, row in enumerate(judge.rows[rows].tolist()):
+        for n, (row, answer) in enumerate(
+            zip(judge.rows[rows].tolist(), best.tolist(), strict=True)
+        ):
             name = model.labels[int(label[n])]
             why = "Probably mislabelled" if gaps[n].max() > PROBABLY else "Worth a check"
             if is_given[n]:
                 why += f": little in the text speaks for “{name}”."
             else:
                 why += f": “{name}” may {'be missing' if several else 'fit better'}.{words[n]}"
-            picks.append(Pick(row, model.labels[best.tolist()[n]], why))
+            picks.append(Pick(row, model.labels[answer], why))
         return picks
 
     return (pick for part in judge.texts.in_parts(work, 8 * len(model.labels)) for pick in part)

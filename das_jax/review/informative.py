@@ -8,7 +8,7 @@ import scipy.sparse
 
 from das_jax.classifier import abstention
 from das_jax.classifier.model import Model
-from das_jax.classifier.term import MEAN, NOTHING, Contrast
+from das_jax.classifier.term import Contrast
 from das_jax.data import grouping
 from das_jax.data.examples import Example, Examples
 from das_jax.review.picks import Pick, deciding_words
@@ -68,7 +68,7 @@ def most_informative(
     features = build_index(texts.tokens, 1, 1 << 19).features(texts.tokens).values
     density = _density(features, torn.reason == abstention.UNFAMILIAR)
     chosen = _varied(torn, counts, features, density, min(wanted, len(rows)))
-    torn, against = torn.take(chosen), NOTHING if model.several else MEAN
+    torn, against = torn.take(chosen), model.rule.rival
     contrast = Contrast(torn.labels[:, 0], np.full(len(chosen), against))
     words = deciding_words(model, texts.take(chosen), contrast)
     return [
