@@ -115,6 +115,12 @@ MODEL_FIELDS = {
     "optim.token_dropout": Field(
         float, "The share of tokens deleted in training. By encoder.", high=0.95
     ),
+    "optim.thinned_texts": Field(
+        0.02,
+        "Token dropout shortens this share of the texts, the longest, to the length of the rest.",
+        high=0.5,
+        before=0.0,
+    ),
     "optim.precision": Field(
         "float32",
         "Of the encoder in training. Weights, losses and prediction are always float32.",

@@ -21,7 +21,7 @@ from das_jax.support.errors import UserError
 from das_jax.text.tokens import Tokenizer
 from das_jax.training.run_folder import TRAINED_ROWS
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 MANIFEST, _WEIGHTS = "model.json", "weights.safetensors"
 
 

@@ -22,6 +22,8 @@ def to_current(version: int, documents: dict[str, Any], arrays: dict[str, Any]) 
         network = documents["terms"]["network"]
         network["config"] = {"family": "bert", "norm_epsilon": 1e-12} | network["config"]
         documents["settings"] |= {"several_labels": None, "matrix": None}
+    if version < 5:
+        documents["terms"]["network"]["lengths"] = []
     return documents, arrays
 
 

@@ -23,6 +23,20 @@ class Embedding(nn.Module):
         return x
 
 
+class Conv(nn.Module):
+    """`nn.Conv` of width 3 as one matrix product, whose gradient is far quicker on a CPU."""
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        """Maps [B, T, E] to the same shape."""
+        width = x.shape[-1]
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (3, width, width))
+        bias = self.param("bias", nn.initializers.zeros, width)
+        padded = jnp.pad(x, [(0, 0), (1, 1), (0, 0)])
+        windows = jnp.concatenate([padded[:, :-2], x, padded[:, 2:]], axis=-1)
+        return per_token(lambda rows: rows @ kernel.reshape(-1, width), windows) + bias
+
+
 class Convolution(nn.Module):
     """Residual layers that see a token and its two neighbours, so evidence stays near its word."""
 
@@ -32,7 +46,7 @@ class Convolution(nn.Module):
     def __call__(self, x: jax.Array, mask: jax.Array, keys: Keys) -> jax.Array:
         """Maps vectors [B, T, E] to states of the same shape."""
         for layer in range(self.config.layers):
-            x += nn.relu(nn.Conv(x.shape[-1], (3,))(x * mask[..., None] if layer else x))
+            x += nn.relu(Conv()(x * mask[..., None] if layer else x))
         return x
 
 

@@ -1,6 +1,6 @@
 """Length buckets: texts of like length are padded together, in a few fixed shapes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,6 +68,11 @@ def choose_lengths(lengths: np.ndarray, tokens_per_shape: float) -> np.ndarray:
     return edges
 
 
+def with_longer(edges: Sequence[int] | np.ndarray) -> np.ndarray:
+    """Adds, to some chosen length buckets, all the longer ones."""
+    return np.append(edges, LENGTHS[max(edges, default=0) < LENGTHS]).astype(int)
+
+
 def plan(
     lengths: np.ndarray, order: np.ndarray, edges: np.ndarray, max_rows: int, max_tokens: int
 ) -> Iterator[Slot]:
@@ -106,13 +111,13 @@ class Padded(NamedTuple):
     marked: Any
 
 
-def batched(inputs: Inputs) -> Iterator[tuple[Slot, np.ndarray, Padded]]:
+def batched(inputs: Inputs, edges: np.ndarray) -> Iterator[tuple[Slot, np.ndarray, Padded]]:
     """Each batch's texts, their places among all positions, and what the network reads."""
     pieces, lengths = padded(inputs.pieces), np.diff(inputs.bounds)
     marked = None if inputs.marked is None else padded(inputs.marked)
     size = _BATCH_TOKENS if inputs.homes is None else _BATCH_WORD_PIECES
     most = 1 if len(lengths) == 1 else size  # A lone text should not wait for padding.
-    for slot in plan(lengths, np.arange(len(lengths)), LENGTHS, most, size):
+    for slot in plan(lengths, np.arange(len(lengths)), edges, most, size):
         at, mask = positions(inputs.bounds, slot)
         own = None if marked is None else marked[at]
         yield slot, at, Padded(pieces.take(at, axis=0), mask, own)

@@ -33,6 +33,9 @@ def data_parallel(step: Callable[..., Any], every_host: bool) -> Callable[..., A
     jitted = jax.jit(mapped, in_shardings=(whole, by_row), out_shardings=whole, donate_argnums=0)
 
     def run(state: Any, batch: Any) -> Any:
+        if not isinstance(jax.tree.leaves(state)[0], jax.Array):
+            # Placed as the step returns it, or the second step would be compiled anew.
+            state = jax.make_array_from_process_local_data(whole, state)
         batch = jax.tree.map(_padded_to_devices, batch)
         if not every_host:
             # Among several processes, `jit` does not split NumPy arrays, even over local devices.
@@ -73,7 +76,7 @@ def count() -> int:
 
 def total(tree: Any) -> Any:
     """The sum over devices, inside a `data_parallel` step."""
-    return jax.lax.psum(tree, _AXIS)
+    return tree if jax.lax.axis_size(_AXIS) == 1 else jax.lax.psum(tree, _AXIS)  # That would copy.
 
 
 def _padded_to_devices(rows: np.ndarray) -> np.ndarray:

@@ -48,10 +48,10 @@ class Epochs:
         self._bounds, self._by_token, self._by_text = bounds, by_token, by_text
         self._optim, self._seed, self._hosts = optim, seed, hosts
         self.texts = len(bounds) - 1
+        self._longest = _longest(np.diff(bounds), optim)
         usual_lengths = self._thinned(1)[2]
         worth = _TOKENS_PER_COMPILATION / (optim.epochs * token_cost)
-        edges = batches.choose_lengths(usual_lengths, worth)
-        self._edges = np.union1d(edges, batches.LENGTHS[edges[-1] < batches.LENGTHS])
+        self._edges = batches.with_longer(batches.choose_lengths(usual_lengths, worth))
         self.steps = len(self._slots(usual_lengths, np.arange(self.texts)))
 
     def __call__(self, epoch: int) -> Iterator[Batch]:
@@ -80,8 +80,12 @@ class Epochs:
         for texts in ragged_runs(bounds, _DRAWN_AT_ONCE):
             first, last = texts.start, texts.stop
             own = bounds[first : last + 1] - bounds[first]
-            drawn = rng.random(own[-1], np.float32) >= self._optim.token_dropout
-            left, whole = np.diff(np.append(0, np.cumsum(drawn))[own]), np.diff(own)
+            whole = np.diff(own)
+            rates = np.maximum(self._optim.token_dropout, 1 - self._longest / whole.clip(1))
+            drawn = rng.random(own[-1], np.float32) >= np.repeat(np.float32(rates), whole)
+            counted = np.append(0, np.cumsum(drawn))
+            drawn &= counted[1:] - np.repeat(counted[own[:-1]], whole) <= self._longest
+            left = np.minimum(np.diff(counted[own]), self._longest)
             kept[bounds[first] : bounds[last]] = drawn | np.repeat(left == 0, whole)
             lengths[texts] = np.where(left, left, whole)
         return rng, kept, lengths
@@ -89,6 +93,14 @@ class Epochs:
     def _slots(self, lengths: np.ndarray, order: np.ndarray) -> list[batches.Slot]:
         most = self._optim.batch_size, self._optim.batch_tokens
         return list(batches.plan(lengths, order, self._edges, *most))
+
+
+def _longest(lengths: np.ndarray, optim: ConfigDict) -> int:
+    """The most tokens that token dropout leaves a text. A few long ones would each add a shape."""
+    if not (optim.token_dropout and optim.thinned_texts):
+        return int(batches.LENGTHS[-1])
+    usual = np.quantile(lengths, 1 - optim.thinned_texts) * (1 - optim.token_dropout)
+    return int(batches.LENGTHS[np.searchsorted(batches.LENGTHS, usual)])
 
 
 def _placed(values: np.ndarray, places: np.ndarray) -> np.ndarray:

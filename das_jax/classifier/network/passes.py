@@ -94,13 +94,15 @@ def _direction(label: jax.Array, against: jax.Array, labels: int) -> jax.Array:
     return jax.nn.one_hot(label, labels) - rivals
 
 
-def run(function: Pass, module: Network, params: Any, inputs: Inputs, *by_text: Any) -> Results:
-    """Runs a pass in length buckets, and gives its results in the order of the inputs."""
+def run(
+    function: Pass, module: Network, params: Any, inputs: Inputs, edges: np.ndarray, *by_text: Any
+) -> Results:
+    """Runs a pass in length buckets with these `edges`, and gives its results in the order of the inputs."""
     compiled, count = devices.compiled(function, module), len(inputs.bounds) - 1
     if not count:  # An empty text gives the results' shapes.
         inputs = inputs._replace(bounds=np.zeros(2, int))
     started = []  # Every batch is started before any result is waited for.
-    for slot, at, batch in batched(inputs):
+    for slot, at, batch in batched(inputs, edges):
         own = (np.resize(x[slot.texts[:count]], slot.rows) for x in by_text)
         started.append((slot.texts, at, compiled(params, batch, *own)))
     first_rows, first_positions = started[0][2]

@@ -13,6 +13,7 @@ from das_jax.classifier.network import passes
 from das_jax.classifier.term import Contrast, Familiarity, Gradients, Split, Term
 from das_jax.config.encoders import ENCODER_DEFAULTS
 from das_jax.models.network import Network
+from das_jax.text import batches
 from das_jax.text.batches import Inputs
 from das_jax.text.preprocessing import Tokenized
 from das_jax.text.vocabulary import Vocabulary
@@ -20,6 +21,8 @@ from das_jax.text.word_pieces import WordPieces
 
 if TYPE_CHECKING:
     from das_jax.classifier.prepare import Prepared
+
+_PADDING_A_SHAPE = 0.3  # A length bucket must save this share of the tokens in padding.
 
 
 @dataclasses.dataclass(eq=False)
@@ -34,6 +37,8 @@ class NetworkTerm(Term):
     word_pieces: WordPieces | None = None  # With these, `vocabulary` only says what is known.
     params: Any = dataclasses.field(default_factory=dict)
     history: Sequence[dict[str, float]] = ()  # Scores by epoch, if it was just trained.
+    # The length buckets that suit its texts: each one more is a program to compile.
+    lengths: Sequence[int] = ()
 
     def __post_init__(self) -> None:
         self.module = Network(self.config, len(self.word_pieces or self.vocabulary), self.labels)
@@ -49,9 +54,10 @@ class NetworkTerm(Term):
     def untrained(cls, data: "Prepared") -> Self:
         """Makes the term for this data, with no parameters yet."""
         word_pieces = data.pretrained.word_pieces if data.pretrained else None
-        return cls(
-            FrozenConfigDict(data.config.model), len(data.labels), data.vocabulary, word_pieces
-        )
+        config, tokens = FrozenConfigDict(data.config.model), data.train.tokens
+        worth = _PADDING_A_SHAPE * len(tokens.ids)
+        lengths = [] if word_pieces else batches.choose_lengths(tokens.lengths, worth).tolist()
+        return cls(config, len(data.labels), data.vocabulary, word_pieces, lengths=lengths)
 
     @classmethod
     def fit(cls, data: "Prepared") -> Self:
@@ -109,6 +115,7 @@ class NetworkTerm(Term):
         return {
             "config": self.config.to_dict(),
             "labels": self.labels,
+            "lengths": self.lengths,
             "subwords": self.vocabulary.subwords,
             "word_pieces": self.word_pieces and self.word_pieces.definition,
         }, {"params": self.params, "vocabulary": np.array(self.vocabulary.hashes, np.uint64)}
@@ -119,7 +126,8 @@ class NetworkTerm(Term):
         config = FrozenConfigDict(settings["config"])
         vocabulary = Vocabulary(arrays["vocabulary"].tolist(), settings["subwords"])
         word_pieces = settings["word_pieces"] and WordPieces(settings["word_pieces"])
-        return cls(config, settings["labels"], vocabulary, word_pieces, arrays["params"])
+        given = config, settings["labels"], vocabulary, word_pieces, arrays["params"]
+        return cls(*given, lengths=settings["lengths"])
 
     @functools.cached_property
     def _on_device(self) -> Any:
@@ -130,6 +138,7 @@ class NetworkTerm(Term):
         return np.diff(np.append(0, np.cumsum(known))[texts.tokens.bounds])
 
     def _run(self, function: passes.Pass, texts: Tokenized, *by_text: Any) -> list[np.ndarray]:
-        inputs = self.inputs(texts)
-        rows, positions = passes.run(function, self.module, self._on_device, inputs, *by_text)
+        inputs, edges = self.inputs(texts), batches.with_longer(self.lengths)
+        given = self.module, self._on_device, inputs, edges
+        rows, positions = passes.run(function, *given, *by_text)
         return [*rows, *(inputs.summed_by_token(x, len(texts.tokens.ids)) for x in positions)]
