@@ -64,7 +64,7 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
 
     `config` is a preset's name, a config file, a ConfigDict, or a dict such as
     `{"optim.epochs": 3}`. A search can set one field, as in `config__optim__epochs`. `fast`
-    leaves the pretrained term out; after `fit`, `pretrained_` says what became of that term.
+    trains only the n-gram term. After `fit`, `pretrained_` says what became of the pretrained one.
     """
 
     def __init__(self, config: configs.ConfigLike = None, fast: bool = False) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 
 import psutil
 
+from das_jax.cli.process import CACHE
 from das_jax.support import parallel
 
 PRODUCT = (sys.executable, "-m", "das_jax.main")
@@ -21,13 +22,14 @@ PEER = (sys.executable, "-m", "experiments.peers")
 
 def timed(command: Sequence[object], **environment: object) -> dict[str, Any]:
     """Wall time, peak memory, the last line printed, and each validation score with its time."""
+    inherited = {name: x for name, x in os.environ.items() if name != CACHE}  # It sets its own.
     start = time.perf_counter()
     with subprocess.Popen(
         list(map(str, command)),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",
-        env=os.environ | {name: str(value) for name, value in environment.items()},
+        env=inherited | {name: str(value) for name, value in environment.items()},
     ) as process:
         peak = parallel.in_background(lambda: _peak_with_workers(process.pid))
         lines = [(time.perf_counter() - start, line) for line in process.stdout or ()]

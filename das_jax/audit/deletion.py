@@ -60,11 +60,5 @@ class Subject(NamedTuple):
 
 def affordable(model: Model, costs: np.ndarray, budget: float, least: int = 0) -> int:
     """Counts how many of the first texts fit a budget, in tokens of the default model."""
-    spent = np.cumsum(costs, dtype=float) * sum(term.cost for term in model.terms.values())
+    spent = np.cumsum(costs, dtype=float) * max(sum(x.cost for x in model.terms.values()), 1)
     return min(max(int(np.searchsorted(spent, budget, side="right")), least), len(costs))
-
-
-def shares(weights: np.ndarray, tokens: Tokens) -> np.ndarray:
-    """Computes each token's share [tokens] of its text's total absolute weight."""
-    sizes = np.abs(weights)
-    return sizes / np.maximum(np.bincount(tokens.owners, sizes, len(tokens)), 1e-30)[tokens.owners]

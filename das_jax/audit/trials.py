@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from das_jax.audit import HIGHLIGHTS, edits
-from das_jax.audit.deletion import affordable, shares
+from das_jax.audit.deletion import affordable
 from das_jax.audit.measures import estimate
 from das_jax.classifier import results
 from das_jax.classifier.model import Explained, Model
@@ -234,6 +234,6 @@ def _shown(explained: Explained, passages: Passages) -> dict[str, np.ndarray]:
     tokens, marks = explained.tokens, passages.marks(explained.tokens)
     weights = {name: getattr(explained, name) for name in HIGHLIGHTS}
     return {
-        name: np.bincount(tokens.owners, shares(values, tokens) * marks, len(tokens))
+        name: np.bincount(tokens.owners, tokens.shares(values) * marks, len(tokens))
         for name, values in (weights | {"even": np.ones(len(marks))}).items()
     }

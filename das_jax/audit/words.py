@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from das_jax.audit import HIGHLIGHTS
-from das_jax.audit.deletion import Subject, shares
+from das_jax.audit.deletion import Subject
 from das_jax.classifier.results import Record
 
 _TRIED = 8  # Words of each text that are deleted. The others count as having no effect.
@@ -36,7 +36,7 @@ def effects(subject: Subject, promise: np.ndarray) -> Effects:
     places = ((row, subject.places(text[row])) for row in tried)
     effect = np.zeros(len(keys))
     effect[tried] = subject.drops((text[row], at[row_of[at] != row]) for row, at in places)
-    shown = (shares(getattr(subject.explained, name), tokens) for name in HIGHLIGHTS)
+    shown = (tokens.shares(getattr(subject.explained, name)) for name in HIGHLIGHTS)
     return Effects(text, word, effect, *(np.bincount(row_of, each) for each in shown))
 
 

@@ -38,7 +38,7 @@ class Judged(NamedTuple):
 def judge(model: Model, examples: Sequence[Example], texts: Tokenized | None = None) -> Judged:
     """Answers labelled examples, whose tokens `texts` may be at hand already."""
     examples = Examples.of(examples)
-    gold, network = model.labels.numbers_of(examples), model.network
+    gold = model.labels.numbers_of(examples)
 
     def work(rows: slice, part: Tokenized) -> Judged:
         logits = model.logits(part)
@@ -48,8 +48,8 @@ def judge(model: Model, examples: Sequence[Example], texts: Tokenized | None = N
         if model.several:
             targets = label_sets.indicator(gold[rows], len(model.labels)).toarray()
             bins = metrics.label_bins(answers.probabilities, targets)
-        if part.marked is not None:
-            _, muted, mass, _ = network.inspect(part, answers.top)
+        if part.marked is not None and model.has_network:
+            _, muted, mass, _ = model.network.inspect(part, answers.top)
             muted_best = model.answer(logits | {"network": muted}, part).best
         given = answers.best, answers.confidence, answers.reason, answers.cut
         return Judged(*given, own, mass, muted_best, bins)

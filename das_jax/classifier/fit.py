@@ -68,7 +68,8 @@ def fit(corpus: Corpus, data: Prepared, folder: Path | None = None, hosts: Hosts
     if config.data.keep_examples:
         more = corpus.valid if corpus.valid_is_from_train else []
         model = dataclasses.replace(model, cases=_cases(model, corpus.train + more))
-    return Fitted(model, list(model.network.history), calibrated.parts, second_opinion, choice)
+    history = list(model.network.history) if model.has_network else []
+    return Fitted(model, history, calibrated.parts, second_opinion, choice)
 
 
 def assist(data: Prepared, folder: Path | None, hosts: Hosts) -> Terms:

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from das_jax.classifier import abstention, calibration, evaluation
+from das_jax.classifier import abstention, calibration, evaluation, gate
 from das_jax.classifier.abstention import Abstention
 from das_jax.classifier.evaluation import Judged
+from das_jax.classifier.gate import Gate
 from das_jax.classifier.model import Model
 from das_jax.classifier.output import Rule
 from das_jax.data.examples import Examples
@@ -50,15 +51,16 @@ class Calibrated(NamedTuple):
 
     scales: dict[str, float]
     rule: Rule
+    gate: Gate | None
     abstention: Abstention
-    logits: Logits
+    logits: Logits  # Without the gate.
     gold: np.ndarray
     parts: list[HeldOut]  # All the rows, with the calibrated models that may score them.
 
     def applied(self, model: Model) -> Model:
-        """Gives the model with these scales, this rule and these limits."""
+        """Gives the model with these scales, this rule, this gate and these limits."""
         return dataclasses.replace(
-            model, scales=self.scales, rule=self.rule, abstention=self.abstention
+            model, scales=self.scales, rule=self.rule, gate=self.gate, abstention=self.abstention
         )
 
 
@@ -71,7 +73,7 @@ class SecondOpinion(NamedTuple):
 
 
 def calibrate(parts: Sequence[HeldOut], prior: list[float], target: float, seed: int) -> Calibrated:
-    """Fits the scales from a `prior` and the rule, and then sets the limits of abstention.
+    """Fits the scales from a `prior`, the rule and the gate, then sets the limits of abstention.
 
     The rule for several labels fits values for every label. Those would flatter the rows that
     chose them, so each part's promise and scores come from a rule that the other parts fitted.
@@ -92,7 +94,12 @@ def calibrate(parts: Sequence[HeldOut], prior: list[float], target: float, seed:
         scales, rule = calibration.fit(model.rule, own, gold[rows], prior, model.labels.counts)
         return {"scales": scales, "rule": rule}
 
-    final = fitted_without(None)
+    final, found = fitted_without(None), None
+    # Attention on impermissible words is measured by what the network does with every text.
+    if not model.several and parts[0].texts.marked is None:
+        found = final["gate"] = gate.fit(logits, model.terms, final["scales"], target)
+    if found:
+        by_part = [found.applied(x, p.model.terms) for x, p in zip(by_part, sampled, strict=True)]
     fits = [fitted_without(n) if model.several else final for n in range(len(parts))]
     sampled = [part.with_model(**fit) for part, fit in zip(sampled, fits, strict=True)]
     limits = _limits(sampled, by_part, target)
@@ -100,7 +107,7 @@ def calibrate(parts: Sequence[HeldOut], prior: list[float], target: float, seed:
         part.with_model(**fit, abstention=limits) for part, fit in zip(parts, fits, strict=True)
     ]
     scorable = [part for part in parts if part.examples]
-    return Calibrated(final["scales"], final["rule"], limits, logits, gold, scorable)
+    return Calibrated(final["scales"], final["rule"], found, limits, logits, gold, scorable)
 
 
 def promised(parts: Sequence[HeldOut], target: float, seed: int) -> Abstention:

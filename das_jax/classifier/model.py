@@ -3,15 +3,15 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from das_jax.classifier import abstention
 from das_jax.classifier.abstention import Abstention
 from das_jax.classifier.calibration import scaled_sum
+from das_jax.classifier.gate import FIRST, Gate, Gated
 from das_jax.classifier.labels import Labels
-from das_jax.classifier.network.term import NetworkTerm
 from das_jax.classifier.output import Answers, Rule, SeveralLabels, SingleLabel
 from das_jax.classifier.term import NO_LABEL, Contrast, Gradients, Term
 from das_jax.data import label_cells
@@ -21,6 +21,10 @@ from das_jax.support import parallel
 from das_jax.text.batches import LENGTHS
 from das_jax.text.preprocessing import Preprocessor, Tokenized
 from das_jax.text.tokens import Tokens
+
+if TYPE_CHECKING:
+    from das_jax.classifier.network.term import NetworkTerm
+    from das_jax.classifier.ngrams.term import NgramTerm
 
 Texts = Sequence[Text] | Tokenized
 Result = TypeVar("Result")
@@ -38,7 +42,7 @@ class Explained(NamedTuple):
     score: np.ndarray  # [texts] = bias + the sum of the text's evidence.
     bias: np.ndarray  # [texts]
     summary: np.ndarray  # [texts, D], of length 1.
-    attention: np.ndarray  # [tokens]
+    attention: np.ndarray  # [tokens]; with no network, each one's share of the evidence.
     evidence: np.ndarray  # [tokens]
 
 
@@ -72,11 +76,23 @@ class Model:
     highlight: str = "evidence"  # The one that pages show first.
     matrix: Matrix | None = None
     recipe: dict[str, Any] | None = None  # The config fields that would train it again.
+    gate: Gate | None = None
 
     @property
-    def network(self) -> NetworkTerm:
-        """The attention network, which every model has."""
-        return cast(NetworkTerm, self.terms["network"])
+    def network(self) -> "NetworkTerm":
+        """The attention network, which every model has unless it was trained with `fast`."""
+        return cast("NetworkTerm", self.terms["network"])
+
+    @property
+    def has_network(self) -> bool:
+        """Whether there is an attention network."""
+        return "network" in self.terms
+
+    @functools.cached_property
+    def _scorers(self) -> Mapping[str, Term | Gated]:
+        if not self.gate:
+            return self.terms
+        return {n: Gated(n, x, self.terms[FIRST], self.gate) for n, x in self.terms.items()}
 
     @property
     def several(self) -> bool:
@@ -94,7 +110,7 @@ class Model:
         for length in LENGTHS[: np.searchsorted(LENGTHS, longest) + 1]:
             text = Example("字 " * length, mask=self.empty_mask)  # Loads jieba too.
             terms = {name: x for name, x in self.terms.items() if length <= x.longest_shape}
-            model = dataclasses.replace(self, terms=terms)
+            model = dataclasses.replace(self, terms=terms, gate=None)
             for texts in [text], [text, text]:
                 model.predict(texts)
                 model.explain(texts)
@@ -116,7 +132,7 @@ class Model:
 
     def logits(self, texts: Tokenized) -> dict[str, np.ndarray]:
         """Computes each term's logits [texts, labels], before scaling."""
-        return {name: term.logits(texts) for name, term in self.terms.items()}
+        return {name: term.logits(texts) for name, term in self._scorers.items()}
 
     def total(self, by_term: Mapping[str, np.ndarray]) -> np.ndarray:
         """Scales and sums the terms' logits, or their biases, evidence or gradients."""
@@ -128,7 +144,9 @@ class Model:
         reason = limits.reasons(
             answers.confidence, self.signs(answers, texts) if limits.lines else None
         )
-        known = np.any([term.knows(texts) for term in self.terms.values()], axis=0)
+        # Most made-up words share a few letters with a real one, so n-grams judge only if alone.
+        judges = [x for name, x in self.terms.items() if name != FIRST] or self.terms.values()
+        known = np.any([term.knows(texts) for term in judges], axis=0)
         reason[~known], reason[texts.tokens.lengths == 0] = abstention.UNFAMILIAR, abstention.EMPTY
         return answers._replace(reason=reason, cut=texts.cut)
 
@@ -167,12 +185,15 @@ class Model:
         # The cheaper terms mostly know the answer, which spares the costliest a second pass.
         if (predicted := label < 0).any():
             cheap = sorted(self.terms, key=lambda name: self.terms[name].cost)[:-1] or self.terms
-            logits = {name: texts.cached(self.terms[name].logits) for name in cheap}
+            logits = {name: texts.cached(self._scorers[name].logits) for name in cheap}
             label[predicted] = self.rule.top(self.total(logits))[predicted]
-        splits = {n: term.split(texts, Contrast(label, against)) for n, term in self.terms.items()}
+        splits = {n: x.split(texts, Contrast(label, against)) for n, x in self._scorers.items()}
         answers = self.answer({name: split.logits for name, split in splits.items()}, texts)
         evidence = self.total({name: split.evidence for name, split in splits.items()})
-        attention, summary = next(s.attended for s in splits.values() if s.attended)
+        attention, summary = next((s.attended for s in splits.values() if s.attended), None) or (
+            texts.tokens.shares(evidence),
+            cast("NgramTerm", self.terms[FIRST]).sketch(texts),
+        )
         if len(missed := np.flatnonzero(predicted & (answers.top != label))):
             label[missed], at = answers.top[missed], texts.tokens.indices(missed)
             again = self.explain(texts.take(missed), label[missed], against[missed])
@@ -188,5 +209,5 @@ class Model:
     def gradients(self, texts: Tokenized, label: np.ndarray) -> Gradients:
         """Computes gradient attributions of each text's score for `label`."""
         contrast = Contrast(label, np.full_like(label, self.rule.rival))
-        parts = zip(*(term.gradients(texts, contrast) for term in self.terms.values()), strict=True)
+        parts = zip(*(x.gradients(texts, contrast) for x in self._scorers.values()), strict=True)
         return Gradients(*(self.total(dict(zip(self.terms, x, strict=True))) for x in parts))

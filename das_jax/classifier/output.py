@@ -1,16 +1,17 @@
 """The output rules: from summed logits to a loss, probabilities and an answer."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import jax
 import numpy as np
 from ml_collections import ConfigDict
 
 from das_jax.classifier import label_sets
 from das_jax.classifier.abstention import UNFAMILIAR, UNSURE
 from das_jax.classifier.term import MEAN, NOTHING
-from das_jax.models import losses
+
+if TYPE_CHECKING:  # Answering needs no JAX.
+    from jax import Array
 
 _MOST_IN_DOUBT = 5
 _OF_LARGEST_DOUBT, _CLEAR_DOUBT = 0.25, 0.05
@@ -41,12 +42,14 @@ class SingleLabel:
     offsets = 0.0
 
     def training_loss(
-        self, logits: jax.Array, gold: jax.Array, log_prior: jax.Array, config: ConfigDict
-    ) -> jax.Array:
+        self, logits: "Array", gold: "Array", log_prior: "Array", config: ConfigDict
+    ) -> "Array":
         """Computes a network's classification loss [B]. `config` is the `loss` section.
 
         Logit adjustment (Menon et al. 2021) makes a rare label win by a wider margin in training.
         """
+        from das_jax.models import losses
+
         adjusted = logits + config.logit_adjustment * log_prior
         return losses.CLASSIFICATION[config.classification](adjusted, gold)
 
@@ -110,9 +113,11 @@ class SeveralLabels:
     set_weights: np.ndarray = dataclasses.field(default_factory=lambda: np.array([1.0, 0, 0, 0]))
 
     def training_loss(
-        self, logits: jax.Array, gold: jax.Array, log_prior: jax.Array, config: ConfigDict
-    ) -> jax.Array:
+        self, logits: "Array", gold: "Array", log_prior: "Array", config: ConfigDict
+    ) -> "Array":
         """Computes a network's classification loss [B], for `gold` [B, K] filled up with -1."""
+        from das_jax.models import losses
+
         return losses.adjusted_binary_cross_entropy(logits, gold, log_prior)
 
     def log_loss(self, logits: np.ndarray, gold: np.ndarray) -> tuple[float, np.ndarray]:

@@ -235,7 +235,7 @@ def prepare(
     def count() -> Iterator[Entry]:
         yield {"hashes": _vocabulary(config, examples, tokens).hashes}
 
-    store = store.under(text.subwords, text.min_documents, text.max_vocabulary)
+    store = store.under(text.subwords, text.min_documents, text.max_vocabulary, config.fast)
     vocabulary = Vocabulary(store.entry("vocabulary", count)["hashes"], text.subwords)
     stored = vectors.from_file(text.vectors_file, vocabulary) if text.vectors_file else None
     if stored is not None:
@@ -264,6 +264,8 @@ def _rule(corpus: Corpus, labels: Labels) -> Rule:
 
 
 def _vocabulary(config: ConfigDict, examples: Examples, tokens: Tokens) -> Vocabulary:
+    if config.fast:  # Only the network reads it.
+        return Vocabulary([], config.text.subwords)
     sizes = config.text.subwords, config.text.min_documents, config.text.max_vocabulary
     return build_vocabulary(tokens, *sizes, examples.distinct())
 

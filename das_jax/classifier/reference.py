@@ -25,6 +25,8 @@ def measure(
 ) -> Reference:
     """Measures the unpenalised `model` on this run's data, whose `train` has so many `tokens`."""
     path, labels = config.deception.reference, model.labels
+    if not model.has_network:
+        raise UserError(f"The reference {path} has no attention. Give a run without --fast.")
     if model.several != train.several:
         kind = "several labels" if model.several else "one label"
         raise UserError(f"The reference {path} gives {kind} a text. Give a run on the same data.")

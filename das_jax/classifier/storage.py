@@ -7,6 +7,7 @@ import numpy as np
 
 from das_jax.classifier import label_sets
 from das_jax.classifier.abstention import Abstention
+from das_jax.classifier.gate import Gate
 from das_jax.classifier.labels import Labels
 from das_jax.classifier.model import Cases, Matrix, Model
 from das_jax.classifier.output import Rule, SeveralLabels, SingleLabel
@@ -31,6 +32,7 @@ def store(model: Model) -> Stored:
         "text_rules": preprocessor.tokenizer.rules,
         "impermissible": dataclasses.asdict(preprocessor.impermissible),
         "scales": model.scales,
+        "gate": model.gate and model.gate._asdict(),
         "abstention": dataclasses.asdict(model.abstention),
         "columns": model.columns and dataclasses.asdict(model.columns),
         "highlight": model.highlight,
@@ -73,6 +75,7 @@ def restore(documents: dict[str, Any], arrays: dict[str, Any]) -> Model:
         highlight=settings["highlight"],
         matrix=settings["matrix"] and Matrix(**settings["matrix"]),
         recipe=documents.get("recipe"),
+        gate=settings["gate"] and Gate(**settings["gate"]),
     )
 
 

@@ -22,6 +22,10 @@ class Contrast(NamedTuple):
     label: np.ndarray  # [texts]
     against: np.ndarray  # [texts]: a label, `MEAN` or `NOTHING`.
 
+    def take(self, rows: np.ndarray) -> "Contrast":
+        """Selects texts."""
+        return Contrast(self.label[rows], self.against[rows])
+
     def of(self, logits: np.ndarray) -> np.ndarray:
         """Takes the contrast of logits [texts, labels], giving [texts]."""
         rows = np.arange(len(logits))
@@ -65,6 +69,7 @@ class Term(abc.ABC):
     """
 
     distributed: ClassVar[bool] = False  # All hosts fit it together; else process 0 does.
+    attends: ClassVar[bool] = False  # Its `split` gives attention too.
     bias: np.ndarray  # [labels]: the part of the logits that does not depend on the text.
     cost: float = 0.0  # A token's time, as a multiple of the default network's.
     longest_shape: float = np.inf  # A text with more tokens than this compiles nothing new.

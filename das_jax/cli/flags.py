@@ -59,7 +59,7 @@ FLAGS = {
     "keep_examples": Flag(
         "", "Store the training texts, to show similar cases.", "data.keep_examples"
     ),
-    "fast": Flag("", "Train only the cheap terms: no pretrained encoder.", "fast"),
+    "fast": Flag("", "Train only the n-gram term: no network or pretrained encoder.", "fast"),
     "config": Flag("NAME_OR_FILE", "A preset, such as demo, legal or medical, or a .py file."),
     "workdir": Flag("DIR", "The run folder; by default a new one under runs/."),
     "store": Flag("DIR", "Keep the prepared tokens here, for other runs on the same data."),

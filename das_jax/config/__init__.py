@@ -78,6 +78,7 @@ def load(source: ConfigLike = None, overrides: Mapping[str, Any] | None = None) 
     if config.text.vectors_file and config.model.encoder == "bert":
         raise UserError("BERT has its own word vectors. Leave text.vectors_file out.")
     _check_deception(config)
+    _check_fast(config)
     try:
         "".encode(config.data.encoding or "utf-8")
     except LookupError as error:
@@ -133,7 +134,7 @@ def hiding(config: ConfigDict) -> bool:
 def supervised(config: ConfigDict) -> bool:
     """Whether keywords supervise the attention."""
     trained = config.model.pooling in ("as", "labelwise", "das") and config.loss.supervision_weight
-    return bool(trained) and not restricted(config.model)
+    return bool(trained) and not (restricted(config.model) or config.fast)
 
 
 def flatten(values: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -156,6 +157,22 @@ def field_named(name: str) -> Field:
             f"Choose from {', '.join(choices)}."
         )
     return FIELDS[name]
+
+
+def _check_fast(config: ConfigDict) -> None:
+    for_network = {
+        "model.encoder": config.model.encoder != FIELDS["model.encoder"].default,
+        "reading": config.reading != FIELDS["reading"].default,
+        "ngrams.enabled": config.ngrams.enabled is False,
+        "deception.weight": config.deception.weight,
+        "keywords.file": config.keywords.file,
+    }
+    for name, is_set in for_network.items():
+        if config.fast and is_set:
+            raise UserError(
+                f"--fast trains the n-gram term alone, and {name} asks for a network. To leave "
+                "out only the pretrained term, give --config.pretrained.enabled=false instead."
+            )
 
 
 def _check_deception(config: ConfigDict) -> None:

@@ -11,7 +11,9 @@ FIELDS = {
         "Which reading of DAS fills the fields marked 'by reading'.",
         ("tuned", "released", "printed"),
     ),
-    "fast": Field(False, "Train only the cheap terms: no pretrained encoder.", before=False),
+    "fast": Field(
+        False, "Train only the n-gram term: no network or pretrained encoder.", before=False
+    ),
     **DATA_FIELDS,
     **MODEL_FIELDS,
     "abstain.target_accuracy": Field(

@@ -1,13 +1,14 @@
 """The model folder: JSON and safetensors, so that opening one runs no code."""
 
+import functools
 import json
 import os
 import zlib
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors.numpy
-from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
 
 from das_jax import __version__
@@ -15,11 +16,13 @@ from das_jax.classifier import storage
 from das_jax.classifier.model import Model
 from das_jax.data.trained_rows import TrainedRows
 from das_jax.inference import migrations
-from das_jax.seq2seq.translator import Translator
 from das_jax.support import files
 from das_jax.support.errors import UserError
 from das_jax.text.tokens import Tokenizer
 from das_jax.training.run_folder import TRAINED_ROWS
+
+if TYPE_CHECKING:
+    from das_jax.seq2seq.translator import Translator
 
 FORMAT_VERSION = 5
 MANIFEST, _WEIGHTS = "model.json", "weights.safetensors"
@@ -33,8 +36,10 @@ def check_new(path: Path) -> None:
         raise UserError(f"{path} exists and is not an empty folder. Choose another, or remove it.")
 
 
-def save(model: Model | Translator, path: Path) -> None:
+def save(model: "Model | Translator", path: Path) -> None:
     """Writes a model folder at `path`, which must be new or empty."""
+    from flax.traverse_util import flatten_dict
+
     check_new(path)
     documents, arrays = storage.store(model) if isinstance(model, Model) else model.store()
     contents = {f"{name}.json": files.JSON_ENCODER.encode(x) for name, x in documents.items()}
@@ -87,9 +92,9 @@ def holds_translator(path: str | Path) -> bool:
     return (locate(path) / "translator.json").is_file()
 
 
-def load_translator(path: str | Path) -> Translator:
+def load_translator(path: str | Path) -> "Translator":
     """Opens the sequence model in a model folder or a run folder."""
-    if isinstance(model := _read(path), Translator):
+    if not isinstance(model := _read(path), Model):
         return model
     raise UserError(f"{path} holds a classifier. Open it with DASClassifier.load.")
 
@@ -99,7 +104,16 @@ def load_reference(config: ConfigDict) -> Model | None:
     return load(config.deception.reference) if config.deception.reference else None
 
 
-def _read(path: str | Path) -> Model | Translator:
+def _nested(flat: dict[str, np.ndarray]) -> dict[str, Any]:
+    """Flax's `unflatten_dict`, which would import JAX."""
+    nested: dict[str, Any] = {}
+    for name, array in flat.items():
+        *parents, leaf = name.split("/")
+        functools.reduce(lambda own, key: own.setdefault(key, {}), parents, nested)[leaf] = array
+    return nested
+
+
+def _read(path: str | Path) -> "Model | Translator":
     folder, name = locate(path), MANIFEST
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
@@ -114,9 +128,11 @@ def _read(path: str | Path) -> Model | Translator:
             if zlib.crc32(contents[name]) != checksum:
                 raise ValueError(name)
         name = MANIFEST
-        arrays = unflatten_dict(safetensors.numpy.load(contents.pop(_WEIGHTS)), sep="/")
+        arrays = _nested(safetensors.numpy.load(contents.pop(_WEIGHTS)))
         documents = {Path(file).stem: json.loads(content) for file, content in contents.items()}
         if "translator" in documents:
+            from das_jax.seq2seq.translator import Translator
+
             return Translator.restore(documents, arrays)
         typed = files.JSON_DECODER.decode(contents["settings.json"].decode())
         documents["settings"]["labels"] = typed["labels"]  # The label 1.10 is not 1.1.

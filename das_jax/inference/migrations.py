@@ -24,6 +24,7 @@ def to_current(version: int, documents: dict[str, Any], arrays: dict[str, Any]) 
         documents["settings"] |= {"several_labels": None, "matrix": None}
     if version < 5:
         documents["terms"]["network"]["lengths"] = []
+        documents["settings"]["gate"] = None
     return documents, arrays
 
 

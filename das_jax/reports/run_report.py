@@ -63,7 +63,7 @@ def run_report(
         main=split and _main_split(fitted.model, scored[split], config.seed, origin),
         statistics=statistics,
         findings=findings,
-        curves=_learning_curves(fitted, best_epoch(fitted.history, config.optim.keep)),
+        curves=_learning_curves(fitted, config.optim.keep) if fitted.history else {},
         suspects=_most_doubtful(corpus, fitted, scored),
         suspects_cover_train=fitted.second_opinion is not None or corpus.folds is not None,
         audited=audited,
@@ -104,13 +104,14 @@ def _most_doubtful(corpus: Corpus, fitted: Fitted, scored: Mapping[str, Scored])
     return sorted(doubted, key=lambda suspect: -suspect.margin)[:_SUSPECTS]
 
 
-def _learning_curves(fitted: Fitted, kept: int) -> dict[str, plots.Plot]:
+def _learning_curves(fitted: Fitted, keep: str) -> dict[str, plots.Plot]:
     history, curves = fitted.history, {"loss": ["train_classification", "valid_loss"]}
     if "valid_macro_f1" in history[0]:
         curves["scores"] = ["valid_accuracy", "valid_macro_f1"]
     if "valid_attention_mass" in history[0] and not fitted.model.preprocessor.impermissible.removed:
         curves["mass"] = ["valid_accuracy", "valid_attention_mass"]
         curves["norms"] = ["valid_permissible_norm", "valid_impermissible_norm"]
+    kept = best_epoch(history, keep)
     return {name: plots.learning_curve(history, keys, kept) for name, keys in curves.items()}
 
 

@@ -82,7 +82,7 @@ def find_doubts(
 
 def ngram_data(examples: Examples, seed: int = 0) -> Prepared:
     """Prepares rows for `ngram_model`."""
-    config = configs.load({"seed": seed, "fast": True, "model.pooling": "att"})  # No keywords.
+    config = configs.load({"seed": seed, "fast": True})
     return prepare(Corpus("the labelled rows", examples, examples[:0], examples[:0]), config)
 
 

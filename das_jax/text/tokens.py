@@ -117,6 +117,15 @@ class Tokens:
         """Whether over a third of the tokens are Chinese; the rest is often signs and numbers."""
         return 3 * np.fromiter(map(has_han, self.words), bool)[self.ids].sum() > len(self.ids)
 
+    def counted(self, marks: np.ndarray) -> np.ndarray:
+        """Counts each text's marked tokens."""
+        return np.diff(np.flatnonzero(marks).searchsorted(self.bounds))
+
+    def shares(self, weights: np.ndarray) -> np.ndarray:
+        """Computes each token's share [tokens] of its text's total absolute weight."""
+        sizes = np.abs(weights)
+        return sizes / np.maximum(np.bincount(self.owners, sizes, len(self)), 1e-30)[self.owners]
+
     def words_of(self, text: int) -> list[str]:
         """Lists one text's tokens."""
         return [self.words[i] for i in self.ids[self.bounds[text] : self.bounds[text + 1]].tolist()]

@@ -97,7 +97,7 @@ def _direction(label: jax.Array, against: jax.Array, labels: int) -> jax.Array:
 def run(
     function: Pass, module: Network, params: Any, inputs: Inputs, edges: np.ndarray, *by_text: Any
 ) -> Results:
-    """Runs a pass in length buckets with these `edges`, and gives its results in the order of the inputs."""
+    """Runs a pass in length buckets with these `edges`. Its results are in the inputs' order."""
     compiled, count = devices.compiled(function, module), len(inputs.bounds) - 1
     if not count:  # An empty text gives the results' shapes.
         inputs = inputs._replace(bounds=np.zeros(2, int))

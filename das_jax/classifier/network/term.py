@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import jax
 import numpy as np
-from ml_collections import FrozenConfigDict
+from ml_collections import ConfigDict, FrozenConfigDict
 
 from das_jax.classifier.network import passes
 from das_jax.classifier.term import Contrast, Familiarity, Gradients, Split, Term
@@ -29,7 +29,7 @@ _PADDING_A_SHAPE = 0.3  # A length bucket must save this share of the tokens in 
 class NetworkTerm(Term):
     """A `Network` with its parameters, and the vocabulary that it reads tokens through."""
 
-    distributed = True
+    distributed = attends = True
 
     config: FrozenConfigDict  # The `model` section.
     labels: int
@@ -49,6 +49,11 @@ class NetworkTerm(Term):
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         # scikit-learn copies estimators between processes; device arrays need not go along.
         return NetworkTerm, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+
+    @classmethod
+    def enabled(cls, config: ConfigDict) -> bool:
+        """`fast` leaves it out."""
+        return not config.fast
 
     @classmethod
     def untrained(cls, data: "Prepared") -> Self:
@@ -134,8 +139,7 @@ class NetworkTerm(Term):
         return jax.device_put(self.params)
 
     def _known_words(self, texts: Tokenized) -> np.ndarray:
-        known = texts.cached(self.vocabulary.of_words)[1][texts.tokens.ids]
-        return np.diff(np.append(0, np.cumsum(known))[texts.tokens.bounds])
+        return texts.tokens.counted(texts.cached(self.vocabulary.of_words)[1][texts.tokens.ids])
 
     def _run(self, function: passes.Pass, texts: Tokenized, *by_text: Any) -> list[np.ndarray]:
         inputs, edges = self.inputs(texts), batches.with_longer(self.lengths)

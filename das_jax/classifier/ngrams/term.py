@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from das_jax.classifier.prepare import Prepared
 
 _PROFILE = ("profile_values", "profile_columns", "profile_bounds")
+_SKETCH = 256  # A power of 2.
 
 
 @dataclasses.dataclass(eq=False)
@@ -72,6 +73,21 @@ class NgramTerm(Term):
         weights = self.weights[columns, np.repeat(contrast.label, sizes)] - rivals
         evidence = ngrams.split_over_tokens(texts.tokens, features, features.values.data * weights)
         return Split(texts.cached(self.logits), evidence)
+
+    def sketch(self, texts: Tokenized) -> np.ndarray:
+        """Hashes the features to short unit vectors, whose cosines are nearly theirs."""
+        values = texts.cached(self.features).values
+        slots = np.repeat(np.arange(len(texts)), np.diff(values.indptr)) * _SKETCH
+        signed = np.where(values.indices & _SKETCH, values.data, -values.data)
+        sums = np.bincount(slots + values.indices % _SKETCH, signed, len(texts) * _SKETCH)
+        vectors = sums.astype(np.float32).reshape(-1, _SKETCH)
+        return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9)
+
+    def knows(self, texts: Tokenized) -> np.ndarray:
+        """Whether each text has a listed n-gram, and more than signs."""
+        tokens = texts.tokens
+        is_word = np.fromiter((word[0].isalnum() for word in tokens.words), bool)
+        return (tokens.counted(is_word[tokens.ids]) > 0) & (texts.cached(self.features).known > 0)
 
     def familiarity(self, texts: Tokenized, label: np.ndarray) -> Familiarity | None:
         """Gives the share of listed n-grams, and the cosine to the label's profile."""
