@@ -29,6 +29,7 @@ from das_jax.inference import folder
 from das_jax.support import files
 from das_jax.support.errors import UserError
 from das_jax.support.store import TEMPORARY
+from das_jax.text.preprocessing import Tokenized
 
 _DRAWN = 50
 
@@ -172,8 +173,8 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
         model, texts = self._model, with_masks(arrays.read_texts(X), masks)
         chosen = model.labels.chosen(label), model.labels.chosen(against)
 
-        def work(part: list[Text]) -> list[Explanation]:
-            records = results.explain(model, part, *chosen, top_k)
+        def work(part: list[Text], tokens: Tokenized) -> list[Explanation]:
+            records = results.explain(model, tokens, *chosen, top_k)
             return [
                 Explanation(
                     msgspec.to_builtins(record, builtin_types=[Decimal]), text=Example.of(text).text
@@ -181,7 +182,7 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
                 for text, record in zip(part, records, strict=True)
             ]
 
-        return Explanations(row for part in model.in_chunks(work, texts) for row in part)
+        return Explanations(row for part in model.tokenized(work, texts) for row in part)
 
     def audit(
         self,
@@ -273,11 +274,11 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
     def _answers(self, X: Iterable[Any], masks: Masks, field: str) -> np.ndarray:
         """Only that field is kept, as others have a value for every text and label."""
 
-        def work(texts: list[Text]) -> np.ndarray:
+        def work(_: list[Text], texts: Tokenized) -> np.ndarray:
             return getattr(self._model.predict(texts), field)
 
         return np.concatenate(
-            list(self._model.in_chunks(work, with_masks(arrays.read_texts(X), masks)))
+            list(self._model.tokenized(work, with_masks(arrays.read_texts(X), masks)))
         )
 
     def _use(self, model: Model, dtype: np.dtype | None = None) -> Self:

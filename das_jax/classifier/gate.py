@@ -17,10 +17,11 @@ from das_jax.text.preprocessing import Tokenized
 FIRST = "ngrams"  # The term that every text goes through.
 
 _LEAST_ROWS, _MOST_ROWS = 300, 3000
-_SHARES = np.arange(95, 15, -5) / 100  # Of the held-out texts. Settling fewer is not worth it.
-# What the gate may cost a held-out text on average, as multiples of the error that the promise
-# allows: in nats of divergence from the whole model, and in changed answers.
-_DIVERGENCE, _CHANGED = 0.25, 0.01
+_SHARES = np.arange(95, 35, -5) / 100  # Of the held-out texts. Settling fewer is not worth it.
+# Multiples of the error that the promise allows. The first two bound what the gate costs a held-out
+# text on average: in nats of divergence from the whole model, and in changed answers. The last
+# bounds the errors expected of the settled texts, since one term ranks doubtful texts less well.
+_DIVERGENCE, _CHANGED, _ERRORS = 0.25, 0.01, 0.4
 
 
 class Gate(NamedTuple):
@@ -71,6 +72,8 @@ def fit(
 
     for margin in np.quantile(margins, 1 - _SHARES):
         rows = margins >= margin
+        if 1 - np.exp(whole[rows].max(axis=1)).mean() > _ERRORS * (1 - target):
+            continue
         best = minimize_scalar(divergence, bounds=(-1, 4), args=(rows,), options={"xatol": 0.01})
         gate = Gate(float(margin), float(np.exp(best.x)))
         changed = (bias + gate.gain * evidence[rows]).argmax(1) != whole[rows].argmax(1)

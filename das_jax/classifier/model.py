@@ -1,5 +1,6 @@
 """A trained classifier, and the calls that every interface makes on it."""
 
+import collections
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -30,6 +31,7 @@ Texts = Sequence[Text] | Tokenized
 Result = TypeVar("Result")
 
 _COMPILED_TOKENS = 16_384
+_SEGMENTERS = 4  # Processes. More would wait for the one that reads, scores and writes.
 
 
 class Explained(NamedTuple):
@@ -169,6 +171,24 @@ class Model:
     ) -> Iterator[Result]:
         """Applies `work` to any number of texts, a batch of bounded `size` at a time."""
         return parallel.in_chunks(work, texts, self.size)
+
+    def tokenized(
+        self,
+        work: Callable[[list[Any], Tokenized], Result],
+        items: Iterable[Any],
+        text_of: Callable[[Any], Text] = lambda text: text,
+    ) -> Iterator[Result]:
+        """As `in_chunks`, but `work` gets the tokens too. Many texts are tokenised on all cores."""
+        waiting: collections.deque[list[Any]] = collections.deque()
+
+        def texts() -> Iterator[list[Text]]:
+            for chunk in parallel.runs(items, lambda item: self.size(text_of(item))):
+                waiting.append(chunk)
+                yield list(map(text_of, chunk))
+
+        found = parallel.in_processes(self.preprocessor, texts(), _SEGMENTERS)
+        pairs = ((waiting.popleft(), tokens) for tokens in found)
+        return parallel.in_threads(lambda pair: work(*pair), pairs, threads=2)
 
     def predict(self, texts: Texts) -> Answers:
         """Answers a batch of texts."""

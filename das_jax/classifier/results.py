@@ -28,7 +28,7 @@ class Token(msgspec.Struct, gc=False):
 
 def predict_all(model: Model, texts: Sequence[Text]) -> Answers:
     """Answers any number of texts, a batch at a time."""
-    parts = model.in_chunks(model.predict, texts)
+    parts = model.tokenized(lambda _, tokens: model.predict(tokens), texts)
     return Answers(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from das_jax.classifier.model import Model
 from das_jax.data import label_styles, loading, masks, tables
 from das_jax.data.columns import Columns, find_columns
-from das_jax.data.examples import Dropped, Example, label_key
+from das_jax.data.examples import Dropped, Example, Text, label_key
 from das_jax.data.label_cells import LabelStyle
 from das_jax.data.rows import Row
 from das_jax.inference import folder
@@ -81,15 +81,22 @@ def rows_of(
     return table
 
 
+def texts_of(model: Model, table: tables.Table, columns: Columns) -> Iterator[tuple[Row, Text]]:
+    """Yields each row with its text and any mask, and then says how the rows were read."""
+    for row in rows_of(model, table, columns):
+        text = columns.text_of(row)
+        yield row, text if row.mask is None else Example(text, mask=row.mask)
+    say_account(table)
+
+
 def examples_of(
     model: Model, table: tables.Table, columns: Columns
 ) -> Iterator[tuple[Row, Example]]:
-    """Yields each row with its text, mask and place, and then says how the rows were read."""
+    """As `texts_of`, with each text's place too."""
     prefix = "" if table.more else str(table.path)
-    for row in rows_of(model, table, columns):
+    for row, text in texts_of(model, table, columns):
         place = row.place.removeprefix(prefix).lstrip(", /\\" if prefix else "")
-        yield row, Example(columns.text_of(row), None, place, (), row.mask)
-    say_account(table)
+        yield row, Example.of(text)._replace(place=place)
 
 
 def say_cut(model: Model, texts: int) -> None:

@@ -3,6 +3,7 @@
 import collections
 import itertools
 from collections.abc import Callable, Iterator
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,13 @@ from ml_collections import ConfigDict
 
 from das_jax.classifier import results
 from das_jax.classifier.abstention import REASONS
-from das_jax.classifier.model import Model
-from das_jax.cli.inputs import examples_of, open_inputs, say_cut
+from das_jax.classifier.model import Model, Texts
+from das_jax.cli.inputs import examples_of, open_inputs, say_cut, texts_of
 from das_jax.data import tables, writers
 from das_jax.data.columns import Columns
-from das_jax.data.examples import Example
+from das_jax.data.examples import Example, Text
 from das_jax.data.rows import Row
-from das_jax.support import files, limits, parallel
+from das_jax.support import files, limits
 from das_jax.support.errors import UserError
 
 
@@ -25,7 +26,7 @@ def predict(config: ConfigDict, model_path: str, out: Path, top_k: int = 1) -> N
     """Writes each row of the file with the model's answer added."""
     model, table, columns = open_inputs(config, model_path)
 
-    def answer(texts: list[Example]) -> list[results.Record]:
+    def answer(texts: Texts) -> list[results.Record]:
         return results.predictions(model, model.predict(texts), top_k)
 
     _answer_rows(model, table, columns, out, answer)
@@ -45,7 +46,7 @@ def explain(
     if out.suffix.lower() == ".html":
         return _write_page(model, model_path, table, columns, out, chosen)
 
-    def answer(texts: list[Example]) -> list[results.Record]:
+    def answer(texts: Texts) -> list[results.Record]:
         return results.explain(model, texts, *chosen, top_k)
 
     return _answer_rows(model, table, columns, out, answer)
@@ -56,22 +57,21 @@ def _answer_rows(
     table: tables.Table,
     columns: Columns,
     out: Path,
-    answer: Callable[[list[Example]], list[results.Record]],
+    answer: Callable[[Texts], list[results.Record]],
 ) -> None:
     """Streams the table's rows through `answer` into `out`."""
     counts: collections.Counter[str] = collections.Counter()
     cuts = model.preprocessor.max_tokens
 
-    def work(rows: list[tuple[Row, Example]]) -> list[results.Record]:
-        answered = zip(rows, answer([text for _, text in rows]), strict=True)
+    def work(rows: list[tuple[Row, Text]], texts: Texts) -> list[results.Record]:
+        answered = zip(rows, answer(texts), strict=True)
         if model.several:
             return [_with_sets(model, columns, row, record, out) for (row, _), record in answered]
         return [joined(row.cells, record) for (row, _), record in answered]
 
     def records() -> Iterator[results.Record]:
-        rows = examples_of(model, table, columns)
-        for chunk in parallel.in_chunks(work, rows, lambda row: model.size(row[1])):
-            counts.update(record["reason"] for record in chunk)
+        for chunk in model.tokenized(work, texts_of(model, table, columns), itemgetter(1)):
+            counts.update(map(itemgetter("reason"), chunk))
             counts["cut"] += sum(r["cut_tokens"] > 0 for r in chunk) if cuts else 0
             yield from chunk
 

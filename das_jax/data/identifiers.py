@@ -11,4 +11,8 @@ def shaped(text: str) -> str:
     """Overwrites long numbers with 0 and e-mail addresses with x. Offsets stay as they are."""
     if "@" in text or "＠" in text:
         text = _ADDRESS.sub(lambda found: re.sub(r"\w", "x", found[0]), text)
-    return _NUMBER.sub(lambda found: re.sub(r"\d", "0", found[0]), text)
+    return _NUMBER.sub(_zeros, text)
+
+
+def _zeros(number: re.Match[str]) -> str:
+    return re.sub(r"\d", "0", number[0])

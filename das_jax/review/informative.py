@@ -1,16 +1,16 @@
 """Unlabelled rows whose labels would teach the model the most."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 
 from das_jax.classifier import abstention
-from das_jax.classifier.model import Model
+from das_jax.classifier.model import Model, Texts
 from das_jax.classifier.term import Contrast
 from das_jax.data import grouping
-from das_jax.data.examples import Example, Examples
+from das_jax.data.examples import Examples
 from das_jax.review.picks import Pick, deciding_words
 from das_jax.text.ngrams import build_index
 
@@ -44,7 +44,7 @@ def most_informative(
 ) -> list[Pick]:
     """Picks up to `wanted` rows in order, all of them `is_new`, and no two of them near copies."""
     distinct = np.flatnonzero(examples.distinct())
-    parts = model.in_chunks(lambda texts: _torn(model, texts), examples[distinct])
+    parts = model.tokenized(lambda _, texts: _torn(model, texts), examples[distinct])
     torn, counts = Torn(*map(np.concatenate, zip(*parts, strict=True))), _counts(model)
     order = np.argsort(-torn.worth(counts), kind="stable")
     order = order[torn.reason[order] != abstention.EMPTY]
@@ -83,7 +83,7 @@ def _counts(model: Model) -> np.ndarray:
     return np.maximum(model.labels.counts, 1.0)
 
 
-def _torn(model: Model, texts: Sequence[Example]) -> Torn:
+def _torn(model: Model, texts: Texts) -> Torn:
     answers = model.predict(texts)
     probabilities = answers.probabilities
     if model.several:

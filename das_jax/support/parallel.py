@@ -61,10 +61,14 @@ def in_chunks(
     return in_threads(work, runs(items, size), threads=2)
 
 
-def in_processes(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_processes(
+    work: Callable[[Item], Result], items: Iterable[Item], most: int = 64
+) -> Iterator[Result]:
     """Maps lazily and in order on a process pool, for work that holds the GIL, as jieba does."""
     source = iter(items)
-    first = list(itertools.islice(source, _ITEMS_A_PROCESS * _cores()))
+    first = list(itertools.islice(source, _ITEMS_A_PROCESS))
+    if len(first) == _ITEMS_A_PROCESS:  # A lone text must not wait for the cores to be counted.
+        first += itertools.islice(source, _ITEMS_A_PROCESS * (min(_cores(), most) - 1))
     workers, items = len(first) // _ITEMS_A_PROCESS, itertools.chain(first, source)
     if workers < 2 or multiprocessing.current_process().daemon:  # That may have no children.
         yield from map(work, items)

@@ -117,7 +117,10 @@ class Preprocessor:
 
     def _visible(self, examples: Sequence[Example]) -> Sequence[Example]:
         examples = self.impermissible.visible(examples, self.tokenizer)
-        return [Example(*_shaped(*x)) for x in examples] if self.tokenizer.rules > 1 else examples
+        if self.tokenizer.rules == 1:
+            return examples
+        pairs = ((x, identifiers.shaped(x.text)) for x in examples)
+        return [x if text == x.text else x._replace(text=text) for x, text in pairs]
 
     def _tokenize(self, masked: bool, examples: Sequence[Example]) -> Tokenized:
         texts, impermissible = [example.text for example in examples], self.impermissible

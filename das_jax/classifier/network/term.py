@@ -22,7 +22,8 @@ from das_jax.text.word_pieces import WordPieces
 if TYPE_CHECKING:
     from das_jax.classifier.prepare import Prepared
 
-_PADDING_A_SHAPE = 0.3  # A length bucket must save this share of the tokens in padding.
+# A length bucket must save this much padding: a share of all tokens, and so many for each text.
+_SAVED_SHARE, _SAVED_A_TEXT = 0.08, 4
 
 
 @dataclasses.dataclass(eq=False)
@@ -60,7 +61,7 @@ class NetworkTerm(Term):
         """Makes the term for this data, with no parameters yet."""
         word_pieces = data.pretrained.word_pieces if data.pretrained else None
         config, tokens = FrozenConfigDict(data.config.model), data.train.tokens
-        worth = _PADDING_A_SHAPE * len(tokens.ids)
+        worth = _SAVED_SHARE * len(tokens.ids) + _SAVED_A_TEXT * len(tokens)
         lengths = [] if word_pieces else batches.choose_lengths(tokens.lengths, worth).tolist()
         return cls(config, len(data.labels), data.vocabulary, word_pieces, lengths=lengths)
 
