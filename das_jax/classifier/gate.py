@@ -21,7 +21,7 @@ _SHARES = np.arange(95, 35, -5) / 100  # Of the held-out texts. Settling fewer i
 # Multiples of the error that the promise allows. The first two bound what the gate costs a held-out
 # text on average: in nats of divergence from the whole model, and in changed answers. The last
 # bounds the errors expected of the settled texts, since one term ranks doubtful texts less well.
-_DIVERGENCE, _CHANGED, _ERRORS = 0.25, 0.01, 0.4
+_DIVERGENCE, _CHANGED, _ERRORS = 0.4, 0.01, 0.4
 
 
 class Gate(NamedTuple):

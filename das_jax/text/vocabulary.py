@@ -78,7 +78,7 @@ class Vocabulary:
         return {hashed: number for number, hashed in enumerate(self.hashes, 1)}
 
     @functools.cached_property
-    def _recent(self) -> dict[str, list[int]]:
+    def _recent(self) -> dict[str, bytes]:
         return {}
 
     @property
@@ -92,18 +92,19 @@ class Vocabulary:
         if len(recent) > 1 << 17:
             recent.clear()
         rows = [recent.get(word) or recent.setdefault(word, self._row(word)) for word in words]
-        table = np.array(rows, np.int32).reshape(len(words), self.slots + 1)
+        table = np.frombuffer(b"".join(rows), np.int32).reshape(len(words), self.slots + 1)
         return table[:, :-1], table[:, -1].astype(bool)
 
     def of_words(self, texts: Tokenized) -> tuple[np.ndarray, np.ndarray]:
         """Applies `encode` to the texts' distinct words."""
         return self.encode(texts.tokens.words)
 
-    def _row(self, word: str) -> list[int]:
+    def _row(self, word: str) -> bytes:
+        """Packed, since joining bytes is ten times quicker than making an array of lists."""
         ids = list(map(self.number, pieces_of(word)[: self.slots]))
         # A Chinese character has a meaning of its own; a prefix or a comma does not.
         known = any(ids) if has_han(word) else ids[0] and unicodedata.category(word[0])[0] != "P"
-        return [*ids, *[0] * (self.slots - len(ids)), bool(known)]
+        return np.array([*ids, *[0] * (self.slots - len(ids)), bool(known)], np.int32).tobytes()
 
 
 def build_vocabulary(

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from das_jax.classifier.prepare import Prepared
 
 # A length bucket must save this much padding: a share of all tokens, and so many for each text.
-_SAVED_SHARE, _SAVED_A_TEXT = 0.08, 4
+_SAVED_SHARE, _SAVED_A_TEXT = 0.02, 4
 
 
 @dataclasses.dataclass(eq=False)
