@@ -29,6 +29,7 @@ class Gate(NamedTuple):
 
     margin: float  # The least lead of the n-gram term's best label over its second.
     gain: float
+    share: float  # Of the held-out texts that it settled.
 
     def weights(self, name: str, first: np.ndarray) -> np.ndarray:
         """Gives the factor [texts] on a term's evidence, from the logits of the `FIRST` term."""
@@ -75,7 +76,7 @@ def fit(
         if 1 - np.exp(whole[rows].max(axis=1)).mean() > _ERRORS * (1 - target):
             continue
         best = minimize_scalar(divergence, bounds=(-1, 4), args=(rows,), options={"xatol": 0.01})
-        gate = Gate(float(margin), float(np.exp(best.x)))
+        gate = Gate(float(margin), float(np.exp(best.x)), float(rows.mean()))
         changed = (bias + gate.gain * evidence[rows]).argmax(1) != whole[rows].argmax(1)
         if best.fun <= _DIVERGENCE * allowed and changed.sum() <= _CHANGED * allowed:
             return gate

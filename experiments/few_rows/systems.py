@@ -63,7 +63,7 @@ def ours(draw: Draw, forced: bool = False) -> Scores:
         return _scores(draw.test, names) | answered | {"answered_rows": len(right)}
 
     chosen = fitted.choice and fitted.choice._asdict()
-    return {"default": scored(fitted.model) | {"choice": chosen}, "--fast": scored(plain)}
+    return {"default": scored(fitted.model) | {"choice": chosen}, "without the term": scored(plain)}
 
 
 def ngram_svm(draw: Draw) -> Scores:

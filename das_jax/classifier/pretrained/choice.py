@@ -86,7 +86,8 @@ class Choice(NamedTuple):
         parts.append(f"It does not know {self.unknown_share:.1%} of the word pieces.")
         if self.slowdown:
             parts.append(
-                f"Prediction takes about {self.slowdown:.0f} times as long; --fast leaves it out."
+                f"Prediction takes about {self.slowdown:.0f} times as long; "
+                f"--config.{_ENABLED}=false leaves it out."
             )
         return " ".join(parts)
 
@@ -145,6 +146,7 @@ def slowdown(model: Model, texts: Tokenized) -> float:
         return seconds / max(int(texts.tokens.lengths[rows].sum()), 1)
 
     term = seconds_a_token(model.terms[NAME].logits, _TIMED_TOKENS)
+    term *= 1 - model.gate.share if model.gate else 1
     # Much more text, as the other terms pad a small batch.
     return 1 + term / seconds_a_token(without_term(model).predict, 40 * _TIMED_TOKENS)
 
