@@ -161,6 +161,17 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
         """Why each text abstains: "unsure", "unfamiliar" or "empty"; "" if it is answered."""
         return np.array(REASONS, object)[self._answers(X, masks, "reason")]
 
+    def answers(
+        self, X: Iterable[Any], top_k: int = 1, masks: Masks = None
+    ) -> list[dict[str, Any]]:
+        """The fields that `das-jax predict` adds to each row, from one pass over the texts."""
+        model, texts = self._model, with_masks(arrays.read_texts(X), masks)
+
+        def work(_: list[Text], tokens: Tokenized) -> list[results.Record]:
+            return results.predictions(model, model.predict(tokens), top_k)
+
+        return [row for part in model.tokenized(work, texts) for row in part]
+
     def explain(
         self,
         X: Iterable[Any],

@@ -29,6 +29,7 @@ from das_jax.support import files, limits, parallel
 from das_jax.support.errors import UserError
 
 _SMALL_CHARACTERS, _CHARACTERS_A_TURN, _CHARACTERS_A_RANK = 20_000, 200_000, 4
+_INLINE_CHARACTERS = 1500
 _NO_CONTENT_TYPE = "Send JSON with its header. For curl, add -H 'Content-Type: application/json'."
 
 Label = str | int | float | bool
@@ -171,8 +172,10 @@ def make_app(model: Model, hosts: list[str] | None = None, path: str = "das_jax"
             yield b"]}"
 
         # Large requests take turns, a part at a time, so that small ones need not wait for them.
-        if sum(map(size, texts)) > _SMALL_CHARACTERS:
+        if (total := sum(map(size, texts))) > _SMALL_CHARACTERS:
             return StreamingResponse(body(large_lane), media_type="application/json")
+        if total * model.cost <= _INLINE_CHARACTERS:  # A thread would add a third to its time.
+            return Response(b'{"results":[%b]}' % encoded(texts), media_type="application/json")
         return Response(b"".join([x async for x in body(None)]), media_type="application/json")
 
     @app.post("/predict", response_model=Predictions, responses=refusals)

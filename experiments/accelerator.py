@@ -79,7 +79,7 @@ def main(arguments: list[str] | None = None) -> None:
         Table(title, ["Check", "Gap", "At most", "Passed"], rows).write(flags.out / "checks")
     if not flags.no_benchmark:
         rates = speed.paper_shape(splits.write(folder / "train.jsonl", corpus.train), folder)
-        ours, theirs = (max(r for w, r in rates.items() if who in w) for who in speed.TRAINERS)
+        ours, theirs = speed.best_rates(rates)
         rows = [[who, round(rate)] for who, rate in rates.items()]
         rows.append(["The best of each", f"{ours / theirs:.2f}x"])
         title = f"Training at the paper's shape on {device}"

@@ -1,6 +1,5 @@
 """The benchmark's first half: every method is tuned on validation rows and scored on test rows."""
 
-import dataclasses
 import importlib
 import json
 import shutil
@@ -14,6 +13,7 @@ from experiments import jobs, scoring, splits, sweep
 
 TITLES = {
     "das_jax": "das_jax",
+    "das_jax_fast": "das_jax --fast",
     "svm": "Linear SVM",
     "fast_text": "fastText",
     "spacy_textcat": "spaCy",
@@ -22,12 +22,14 @@ TITLES = {
 }
 OURS: dict[str, list[dict[str, Any]]] = {
     "das_jax": [{}],
+    "das_jax_fast": [{"fast": True}],
     "das_jax_bert": [
         {"model.encoder": "bert", "text.pretrained": "sentence-transformers/all-MiniLM-L6-v2"}
     ],
 }
 SLOW = ("spacy_textcat", "torch_das")  # These stop at a budget.
-ONE_SEED = (*SLOW, "das_jax_bert")
+COSTLY = (*SLOW, "das_jax_bert")  # Only some data sets get these.
+ONE_SEED = (*COSTLY, "das_jax_fast", "svm")  # An SVM's seed changes next to nothing.
 CROSS_VALIDATED = ("movies",)  # Its test split is too small.
 
 Run = dict[str, Any]
@@ -62,8 +64,17 @@ def best_point(run: Run) -> tuple[float, float]:
 
 
 def train(
-    method: str, corpus: Corpus, folder: Path, setting: dict[str, Any], seed: int, budget: float
+    method: str,
+    corpus: Corpus,
+    folder: Path,
+    setting: dict[str, Any],
+    seed: int = 0,
+    budget: float = 0,
+    checkout: Path | None = None,
 ) -> Run:
+    """Times one whole command, which runs in another release's `checkout` if one is given."""
+    folder = folder.resolve()
+
     def work(folder: Path) -> Run:
         data, model = folder / "data", folder / "model"
         for leftover in data, model, folder / "cache":  # A resumed run's time would mean nothing.
@@ -75,7 +86,7 @@ def train(
         if method in OURS:
             fields = (f"--config.{k}={v}" for k, v in (setting | {"seed": seed}).items())
             command = [*jobs.PRODUCT, f"--data={data}", f"--workdir={model}", *fields]
-        run = jobs.timed(command, DAS_JAX_CACHE=folder / "cache")  # Nothing is compiled yet.
+        run = jobs.timed(command, checkout, DAS_JAX_CACHE=folder / "cache")  # Nothing compiled.
         shutil.rmtree(data)
         return run | {"method": method, "setting": setting, "model": str(model)}
 
@@ -118,23 +129,3 @@ def folds_of(corpus: Corpus, name: str) -> list[Corpus]:
 def compare(folds: list[Corpus], outcomes: dict[str, Outcome]) -> Comparison:
     test = [example for fold in folds for example in fold.test]
     return Comparison(scoring.Judge(test, folds[0].train), outcomes)
-
-
-def few_rows(
-    corpus: Corpus, svm: dict[str, Any], out: Path, seeds: int, rows: int = 200
-) -> list[str]:
-    """Accuracy / macro-F1 of the product and of the SVM, after `rows` random training rows."""
-    cells, judge = [], scoring.Judge(corpus.test, corpus.train)
-    for method, setting in ("das_jax", {}), ("svm", svm):
-        runs = []
-        for seed in range(seeds):
-            few, folder = splits.sample(corpus.train, rows, seed), out / method / str(seed)
-            # The product holds out its own validation rows; the SVM needs none, and uses all.
-            small = dataclasses.replace(
-                corpus, train=few, valid=few if method == "svm" else few[:0]
-            )
-            runs.append(
-                tested(train(method, small, folder, setting, seed, 0), small)["predictions"]
-            )
-        cells.append(" / ".join(str(judge.spread(runs, score)) for score in scoring.MAIN[:2]))
-    return cells

@@ -7,6 +7,7 @@ It writes benchmark-*.md, .csv and .tex, and benchmark.png. Nothing else should 
 
 import argparse
 import functools
+import importlib.util
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,12 @@ BUDGETS = {
     "cmedtc": {"spacy_textcat": 20, "torch_das": 30},
     "banking77": {"spacy_textcat": 20, "torch_das": 30, "das_jax_bert": 0},
     "movies": {"spacy_textcat": 20},
+    "toyhom": {},
 }
-TIMED = {"legal": "long texts", "cmedtc": "short texts"}
+FULLY_TIMED = "legal"  # It also gets the audit, and training at the paper's shape.
+GROWN = {"legal": "long texts", "cmedtc": "short texts"}
+TABLES = "speed", "growth"
+ALWAYS = "das_jax", "das_jax_fast", "svm"
 GENDER = "gender"  # Only its training speed is measured.
 
 
@@ -34,16 +39,16 @@ class Plan:
         self.name, self.corpus, self.flags = name, corpus, flags
         self.folds = accuracy.folds_of(corpus, name)
         allowed = BUDGETS.get(name, BUDGETS["legal"])
-        others = [m for m in flags.methods if m not in accuracy.ONE_SEED or m in allowed]
-        self.budgets = {m: allowed.get(m, 0) for m in ("das_jax", "svm", *others)}
+        others = [m for m in flags.methods if m not in accuracy.COSTLY or m in allowed]
+        self.budgets = {m: allowed.get(m, 0) for m in (*ALWAYS, *others)}
         self.jobs: dict[str, sweep.Job] = {}
         for method, budget in self.budgets.items():
             work = functools.partial(accuracy.tuned, method, self.folds, flags.seeds, budget)
             self._add(method, [flags.seeds, budget, accuracy.OURS.get(method)], work)
-        self._add("few rows", flags.seeds, self._few_rows)
-        if name in TIMED:
-            self._add("speed", [self.budgets, flags.sizes], self._speed)
-            self._add("scaling", flags.sizes, self._scaling)
+        if "speed" in flags.tables:
+            self._add("speed", [self.budgets, flags.texts, str(flags.earlier)], self._speed)
+        if "growth" in flags.tables and name in GROWN:
+            self._add("growth", flags.texts, self._growth)
 
     def result(self, job: str) -> Any:
         return sweep.finished(self.jobs[job], self.flags).result
@@ -57,27 +62,25 @@ class Plan:
         key = [job, key, splits.fingerprint(self.corpus), len(self.folds)]
         self.jobs[job] = sweep.Job(f"{self.name}: {job}", key, work)
 
-    def _few_rows(self, folder: Path) -> list[str]:
-        svm = accuracy.Outcome(*self.result("svm")).runs[0][0]
-        return accuracy.few_rows(self.corpus, svm["setting"], folder, self.flags.seeds)
+    def _speed(self, folder: Path) -> list[list[Any]]:
+        race = speed.Race(self.folds[0], self.comparison, folder)
+        rows = [*race.answering(self.flags.texts), *race.training(self.flags.earlier)]
+        if self.name == FULLY_TIMED and importlib.util.find_spec("captum"):
+            rows += race.against_pytorch()
+        return [[row[0], self.name, *row[1:]] for row in rows]
 
-    def _speed(self, folder: Path) -> dict[str, Table]:
-        given, title = (self.corpus, self.comparison, folder), f"{TIMED[self.name]} ({self.name})"
-        found = {"answering": speed.interface_table(f"Answering {title}", *given, self.flags.sizes)}
-        if self.name == "legal" and "torch_das" in self.budgets:
-            found["training"] = speed.training_table(*given)
-        return found
-
-    def _scaling(self, folder: Path) -> dict[str, Table]:
-        title, short = f"Growth, {TIMED[self.name]} ({self.name})", self.name != "legal"
-        return {"scaling": scaling.table(title, self.corpus, self.flags.sizes[1:], short, folder)}
+    def _growth(self, folder: Path) -> Table:
+        title, sizes = f"Growth, {GROWN[self.name]} ({self.name})", [1000, self.flags.texts]
+        return scaling.table(title, self.corpus, sizes, self.name != "legal", folder)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser, others = sweep.parser(__doc__, [*BUDGETS, GENDER]), list(accuracy.TITLES)[2:]
+    parser, others = sweep.parser(__doc__, [*BUDGETS, GENDER]), list(accuracy.TITLES)[len(ALWAYS) :]
     parser.add_argument("--methods", nargs="*", default=others, choices=others, help="And the SVM.")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--sizes", nargs="+", type=int, default=[1, 1000, 100_000])
+    parser.add_argument("--tables", nargs="*", default=TABLES, choices=TABLES, help="And scores.")
+    parser.add_argument("--texts", type=int, default=100_000, help="The most to predict.")
+    parser.add_argument("--earlier", type=Path, help="A checkout of a release to train against.")
     flags = parser.parse_args(arguments)
     names = [name for name in flags.sets if name != GENDER]
     plans = {name: Plan(name, splits.load(flags.data, name), flags) for name in names}
@@ -91,15 +94,16 @@ def main(arguments: list[str] | None = None) -> None:
         return
 
     comparisons = {name: plan.comparison for name, plan in plans.items()}
-    few = [[name, *plan.result("few rows")] for name, plan in plans.items()]
     tables = {
         "scores": standings.score_table(comparisons),
         "leads": standings.lead_table(comparisons),
-        "few-rows": Table("With 200 training rows", ["Data", "das_jax", "Linear SVM"], few),
     }
-    for name in filter(TIMED.__contains__, plans):
-        timed = plans[name].result("speed") | plans[name].result("scaling")
-        tables |= {f"{kind}-{name}": Table(*table) for kind, table in timed.items()}
+    if "speed" in flags.tables:
+        rows = [row for plan in plans.values() for row in plan.result("speed")]
+        tables["speed"] = speed.table(rows)
+    for name, plan in plans.items():
+        if "growth" in plan.jobs:
+            tables[f"growth-{name}"] = Table(*plan.result("growth"))
     for name, table in tables.items():
         table.write(flags.out / f"benchmark-{name}")
     standings.plot(comparisons, flags.out / "benchmark.png")

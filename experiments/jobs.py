@@ -20,7 +20,9 @@ PRODUCT = (sys.executable, "-m", "das_jax.main")
 PEER = (sys.executable, "-m", "experiments.peers")
 
 
-def timed(command: Sequence[object], **environment: object) -> dict[str, Any]:
+def timed(
+    command: Sequence[object], folder: Path | None = None, /, **environment: object
+) -> dict[str, Any]:
     """Wall time, peak memory, the last line printed, and each validation score with its time."""
     inherited = {name: x for name, x in os.environ.items() if name != CACHE}  # It sets its own.
     start = time.perf_counter()
@@ -29,6 +31,7 @@ def timed(command: Sequence[object], **environment: object) -> dict[str, Any]:
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",
+        cwd=folder,
         env=inherited | {name: str(value) for name, value in environment.items()},
     ) as process:
         peak = parallel.in_background(lambda: _peak_with_workers(process.pid))
@@ -61,9 +64,11 @@ def _peak_with_workers(pid: int) -> int:
 
 
 @contextlib.contextmanager
-def serving(model: str | Path) -> Iterator[tuple[str, int]]:
-    """The address and the process of `das-jax serve` on a free loopback port, once it is ready."""
+def serving(model: str | Path, peer: str = "") -> Iterator[tuple[str, int]]:
+    """The address and the process of `das-jax serve`, or a peer's like, on a free loopback port."""
     command = [*PRODUCT, "serve", f"--model={model}", "--port=0"]
+    if peer:
+        command = [*PEER, peer, "serve", str(model)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             ready = next(line for line in server.stdout or () if line.startswith("Ready"))

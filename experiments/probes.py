@@ -2,71 +2,51 @@
 
 import functools
 import http.client
+import importlib
 import json
 import statistics
 import sys
-import time
 import timeit
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from das_jax.support import limits
 from experiments import jobs
 from experiments.peers import Rows
 
-_WHOLE_EPOCH_SECONDS = 10
+_WHOLE_EPOCH_SECONDS, _LONE_TEXTS = 10, 300
 
 
-def _seconds(call: Callable[[list[str]], Any], texts: list[str], size: int) -> float:
-    """For `size` texts at once. One text takes the median of many, after a pass to warm up."""
-
-    def once(batch: list[str]) -> float:
-        start = time.perf_counter()
-        call(batch)
-        return time.perf_counter() - start
-
-    if size > 1:
-        call(texts[:1000])
-        return once(texts[:size])
-    return statistics.median([once([text]) for text in texts[:300] * 2][len(texts[:300]) :])
+def _median_seconds(call: Callable[[list[str]], Any], source: str) -> float:
+    """For one text at a time. Other texts warm it up, so no cache has seen these."""
+    texts = Rows.read(Path(source)).texts[: 2 * _LONE_TEXTS]
+    seconds = [timeit.timeit(functools.partial(call, [text]), number=1) for text in texts]
+    return statistics.median(seconds[len(texts) // 2 :])
 
 
-def warm(method: str, model: str, source: str, *sizes: str) -> dict[str, list[float]]:
-    """Seconds for a loaded model to answer each number of texts."""
-    if method == "das_jax":
+def warm(method: str, model: str, source: str) -> float:
+    """Seconds for a loaded model to answer one text."""
+    if method.startswith("das_jax"):
         from das_jax import DASClassifier
 
-        estimator = DASClassifier.load(model)
-        calls: dict[str, Any] = {"predict": estimator.predict, "explain": estimator.explain}
-    else:
-        import importlib
-
-        calls = {
-            "predict": importlib.import_module(f"experiments.peers.{method}").load(Path(model))
-        }
-    texts = Rows.read(Path(source)).texts
-    return {name: [_seconds(call, texts, int(n)) for n in sizes] for name, call in calls.items()}
+        return _median_seconds(DASClassifier.load(model).predict, source)
+    peer = importlib.import_module(f"experiments.peers.{method}")
+    return _median_seconds(peer.load(Path(model)), source)
 
 
-def served(model: str, source: str, *sizes: str) -> dict[str, list[float]]:
-    """The same over HTTP on loopback, in requests of the most texts allowed."""
-    texts = Rows.read(Path(source)).texts
-    with jobs.serving(model) as (address, _):
+def served(method: str, model: str, source: str) -> float:
+    """The same over HTTP on loopback."""
+    with jobs.serving(model, "" if method.startswith("das_jax") else method) as (address, _):
         connection = http.client.HTTPConnection(address)
 
-        def call(path: str, batch: list[str]) -> None:
-            for start in range(0, len(batch), limits.REQUEST_TEXTS):
-                body = json.dumps({"texts": batch[start : start + limits.REQUEST_TEXTS]})
-                connection.request(
-                    "POST", path, body.encode(), {"Content-Type": "application/json"}
-                )
-                reply = connection.getresponse()
-                if not reply.read() or reply.status != 200:
-                    raise RuntimeError(f"{path} answered {reply.status}")
+        def call(texts: list[str]) -> None:
+            body = json.dumps({"texts": texts}).encode()
+            connection.request("POST", "/predict", body, {"Content-Type": "application/json"})
+            reply = connection.getresponse()
+            if not reply.read() or reply.status != 200:
+                raise RuntimeError(f"/predict answered {reply.status}")
 
-        calls = {name: functools.partial(call, f"/{name}") for name in ("predict", "explain")}
-        return {x: [_seconds(calls[x], texts, int(n)) for n in sizes] for x in calls}
+        return _median_seconds(call, source)
 
 
 def _texts_per_second(
@@ -106,13 +86,21 @@ def stepper(prepared: Any) -> tuple[Any, Callable[[Iterable[Any]], None]]:
     return task, run
 
 
+def has_bfloat16() -> bool:
+    import jax
+
+    from das_jax.pretrained.sentences import has_fast_bfloat16
+
+    return jax.default_backend() != "cpu" or has_fast_bfloat16()
+
+
 def device_kind() -> str:
     import jax
 
     return jax.devices()[0].device_kind
 
 
-def jax_training(source: str, _: str, precision: str) -> float:
+def jax_training(source: str, precision: str) -> float:
     from das_jax import config as configs
     from das_jax.classifier.prepare import prepare
     from das_jax.cli import process
@@ -132,22 +120,23 @@ def jax_training(source: str, _: str, precision: str) -> float:
     )
 
 
-def torch_training(source: str, padding: str, precision: str) -> float:
+def torch_training(source: str, precision: str) -> float:
     from experiments.peers.torch_das import Trainer
 
     rows = Rows.read(Path(source))
-    trainer = Trainer(rows, padding == "buckets", precision == "bfloat16", 1e-4)
+    trainer = Trainer(rows, True, precision == "bfloat16", 1e-4)
     return _texts_per_second(
         len(rows.texts), trainer.epoch(), lambda b: b[1].shape[1], trainer.step
     )
 
 
-def captum(model: str, source: str) -> float:
+def captum(model: str, source: str, one_out: str) -> float:
     from das_jax.inference import folder
     from experiments.peers import captum_gradients
 
-    loaded, texts = folder.load(model), Rows.read(Path(source)).texts[:200]
-    return captum_gradients.texts_per_second(texts, len(loaded.labels), loaded.network.config.width)
+    loaded, texts = folder.load(model), Rows.read(Path(source)).texts
+    shape = len(loaded.labels), loaded.network.config.width
+    return captum_gradients.audit_seconds(texts, *shape, float(one_out))
 
 
 if __name__ == "__main__":

@@ -1,19 +1,25 @@
-"""The benchmark's second half: how long the models of the first half take to answer."""
+"""The benchmark's second half: the models of the first half race their peers, one after another."""
 
-import functools
 import itertools
 import json
-import statistics
 import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from das_jax.data.corpus import Corpus
-from experiments import jobs, splits, sweep
-from experiments.accuracy import TITLES, Comparison, best_point
+from experiments import accuracy, jobs, splits, sweep
+from experiments.accuracy import TITLES, Comparison, Run
+from experiments.peers import svm
 from experiments.tables import Table
 
 TRAINERS = {"das_jax": "jax_training", "PyTorch": "torch_training"}  # And their probes.
+_MOST_CHARACTERS = 400  # A text, on average: a set of longer ones is timed on fewer.
+_AUDITED, _REPEATED_SECONDS, _REPEATS = 1000, 5, 3
+
+Line = list[Any]
 
 
 def probe(folder: Path, *arguments: object) -> Any:
@@ -21,97 +27,107 @@ def probe(folder: Path, *arguments: object) -> Any:
     return sweep.remembered(folder, lambda _: json.loads(jobs.timed(command)["last_line"]))
 
 
-def command_seconds(folder: Path, command: list[object], repeats: int) -> float:
-    """The median of several runs, of which the first fills any compilation cache."""
-
-    def work(folder: Path) -> float:
-        runs = []
-        for _ in range(repeats):
-            runs.append(jobs.timed(command)["seconds"])
-            for written in folder.glob("out.*"):
-                written.unlink()
-        return statistics.median(runs)
-
-    return sweep.remembered(folder, work)
-
-
-def shown(seconds: float) -> str:
-    return f"{seconds * 1000:.3g} ms" if seconds < 0.5 else f"{seconds:.3g} s"
-
-
-def interface_table(
-    heading: str, corpus: Corpus, comparison: Comparison, out: Path, sizes: list[int]
-) -> Table:
-    """Every way of asking, on test texts that are repeated to fill each size."""
-    rows = {n: list(itertools.islice(itertools.cycle(corpus.test), n)) for n in sizes}
-    sources = {n: splits.write(out / f"{n}.jsonl", rows[n]) for n in sizes}
-    models = {m: Path(o.runs[0][0]["model"]) for m, o in comparison.outcomes.items()}
-    models.pop("torch_das", None)
-    ours, largest = models["das_jax"], sources[sizes[-1]]
-    lines: dict[str, list[float]] = {}
-
-    def whole(title: str, key: str, command: Any) -> None:
-        folders = {n: out / f"{key}-{n}" for n in sizes}
-        lines[title] = [
-            command_seconds(folder, command(sources[n], folder), 3 if n <= 1000 else 1)
-            for n, folder in folders.items()
-        ]
-
-    def peer_command(method: str, source: Path, folder: Path) -> list[object]:
-        return jobs.predict_command(method, models[method], source, folder / "out.jsonl")
-
-    def our_command(name: str, suffix: str, source: Path, folder: Path) -> list[object]:
-        return [
-            *jobs.PRODUCT,
-            name,
-            f"--model={ours}",
-            f"--data={source}",
-            f"--out={folder}/out.{suffix}",
-        ]
-
-    for method in models:
-        whole(
-            f"{TITLES[method]}, command: predict", method, functools.partial(peer_command, method)
-        )
-    for name, suffix in ("explain", "jsonl"), ("evaluate", "json"):
-        whole(f"das_jax, command: {name}", name, functools.partial(our_command, name, suffix))
-    for title, found in (
-        ("das_jax, estimator", probe(out / "estimator", "warm", "das_jax", ours, largest, *sizes)),
-        ("das_jax, HTTP", probe(out / "http", "served", ours, largest, *sizes)),
-        (
-            "Linear SVM, loaded",
-            probe(out / "loaded", "warm", "svm", models["svm"], largest, *sizes[:2]),
-        ),
-    ):
-        lines |= {f"{title}: {name}": seconds for name, seconds in found.items()}
-    cells = [[title, *map(shown, s), *[""] * (len(sizes) - len(s))] for title, s in lines.items()]
-    return Table(heading, ["Texts", *(f"{n:,}" for n in sizes)], cells)
-
-
 def paper_shape(source: Path, out: Path) -> dict[str, float]:
-    """Training texts a second, for each way that the product and PyTorch have."""
-    ours, theirs = TRAINERS
-    variants = [(ours, "buckets", precision) for precision in ("float32", "bfloat16")]
-    variants += [(theirs, "fixed", "float32"), *((theirs, *way[1:]) for way in variants)]
+    """Training texts a second with length buckets, in each precision that the hardware has."""
+    precisions = ["float32", *["bfloat16"] * probe(out / "has_bfloat16", "has_bfloat16")]
     return {
-        ", ".join(way): probe(out / "-".join(way), TRAINERS[way[0]], source, *way[1:])
-        for way in variants
+        f"{who}, {precision}": probe(out / f"{name}-{precision}", name, source, precision)
+        for who, name in TRAINERS.items()
+        for precision in precisions
     }
 
 
-def training_table(corpus: Corpus, comparison: Comparison, out: Path) -> Table:
-    """Figures that need the PyTorch peers."""
-    source = splits.write(out / "train.jsonl", corpus.train)
-    ours = comparison.outcomes["das_jax"].runs[0][0]
-    reached, score = best_point(comparison.outcomes["torch_das"].tried[0])
-    matched = next(at for at, value in ours["curve"] if value >= score)
-    rows = [
-        ["Peak memory of `train`", f"{ours['megabytes']:,.0f} MB"],
-        [f"Validation macro-F1 of {score:.1%}: the authors' recipe", shown(reached)],
-        ["The same or more: das_jax", shown(matched)],
-    ]
-    rates = paper_shape(source, out)
-    rows += [[f"Paper's shape: {who}", f"{rate:.0f} texts/s"] for who, rate in rates.items()]
-    rate = probe(out / "captum", "captum", ours["model"], source)
-    rows.append(["Captum's integrated gradients", f"{rate:.0f} texts/s"])
-    return Table("Training and gradients (legal)", ["What", "Measured"], rows)
+def best_rates(rates: dict[str, float]) -> list[float]:
+    return [max(rate for way, rate in rates.items() if who in way) for who in TRAINERS]
+
+
+class Race:
+    """One data set's lines of the speed table."""
+
+    def __init__(self, corpus: Corpus, comparison: Comparison, out: Path) -> None:
+        self._corpus, self._out = corpus, out
+        self._runs = {method: x.runs[0][0] for method, x in comparison.outcomes.items()}
+        self._models = {method: Path(run["model"]) for method, run in self._runs.items()}
+
+    def answering(self, most: int) -> Iterator[Line]:
+        characters = np.mean(list(map(len, self._corpus.test.texts)))
+        many = most if characters <= _MOST_CHARACTERS else most // 10
+        for work, ours, peer, texts in (
+            ("`predict`, many texts", "das_jax", "svm", many),
+            ("The same with `--fast`", "das_jax_fast", "svm", many),
+            ("The same with `--fast`", "das_jax_fast", "fast_text", many),
+            ("`predict`, 10 texts", "das_jax", "svm", 10),
+        ):
+            if peer in self._runs:
+                pair = (self._command(method, "predict", texts) for method in (ours, peer))
+                yield _line(work, TITLES[peer], *pair)
+        for work, name in ("One text in Python", "warm"), ("One text over HTTP", "served"):
+            pair = (self._lone_text(name, method) for method in ("das_jax", "svm"))
+            yield _line(work, TITLES["svm"], *pair)
+        pair = (self._command("das_jax", name, many // 10) for name in ("explain", "predict"))
+        yield _line("`explain`, a tenth as many", "Our `predict`", *pair)
+
+    def training(self, earlier: Path | None) -> Iterator[Line]:
+        costs = {"cost": [setting["cost"] for setting in svm.SETTINGS]}
+        searched = accuracy.train("svm", self._corpus, self._out / "search", costs)
+        yield _line(
+            "`train --fast`", "Linear SVM, every cost", self._runs["das_jax_fast"], searched
+        )
+        if earlier:
+            before = accuracy.train(
+                "das_jax", self._corpus, self._out / "earlier", {}, checkout=earlier
+            )
+            yield _line("`train`", earlier.name, self._runs["das_jax"], before)
+
+    def against_pytorch(self) -> Iterator[Line]:
+        ours = self._command("das_jax", "audit", _AUDITED)
+        record = json.loads((self._out / f"audit-das_jax-{_AUDITED}/out.json").read_bytes())
+        one_out = record["faithfulness"]["leave_one_out"]["rows"] / record["rows"]
+        given = self._models["das_jax"], self._source(record["rows"]), one_out
+        theirs = {"seconds": probe(self._out / "captum", "captum", *given)}
+        yield _line(f"`audit`, {record['rows']:,} texts", "Captum", ours, theirs)
+        source = splits.write(self._out / "train.jsonl", self._corpus.train)
+        steps = ({"seconds": 128 / rate} for rate in best_rates(paper_shape(source, self._out)))
+        yield _line("Training on 128 texts at the paper's shape", "PyTorch", *steps)
+
+    def _source(self, texts: int) -> Path:
+        """Test texts, repeated as far as need be."""
+        path = self._out / f"{texts}.jsonl"
+        rows = itertools.islice(itertools.cycle(self._corpus.test), texts)
+        return path if path.exists() else splits.write(path, rows)
+
+    def _lone_text(self, name: str, method: str) -> Run:
+        given = method, self._models[method], self._source(min(len(self._corpus.test), 1000))
+        return {"seconds": probe(self._out / f"{name}-{method}", name, *given)}
+
+    def _command(self, method: str, name: str, texts: int) -> Run:
+        """With the compiled programs that training left. A short command runs several times."""
+        model, source = self._models[method], self._source(texts)
+
+        def work(folder: Path) -> Run:
+            out = folder / ("out.json" if name == "audit" else "out.jsonl")
+            command = jobs.predict_command(method, model, source, out)
+            command[command.index("predict")] = name
+            runs: list[Run] = []
+            while len(runs) < (_REPEATS if runs and runs[0]["seconds"] < _REPEATED_SECONDS else 1):
+                out.unlink(missing_ok=True)
+                runs.append(jobs.timed(command, DAS_JAX_CACHE=model.parent / "cache"))
+            return sorted(runs, key=lambda run: run["seconds"])[len(runs) // 2]
+
+        return sweep.remembered(self._out / f"{name}-{method}-{texts}", work)
+
+
+def _line(work: str, peer: str, ours: Run, theirs: Run) -> Line:
+    def shown(run: Run) -> str:
+        seconds, memory = run["seconds"], run.get("megabytes")
+        time = f"{seconds * 1000:.3g} ms" if seconds < 0.5 else f"{seconds:.3g} s"
+        return time + (f", {memory:,.0f} MB" if memory else "")
+
+    return [work, peer, shown(ours), shown(theirs), f"{theirs['seconds'] / ours['seconds']:.1f}x"]
+
+
+def table(lines: Sequence[Line]) -> Table:
+    """Lines of the same work and peer come together."""
+    kinds = list(dict.fromkeys((line[0], line[2]) for line in lines))
+    ordered = sorted(lines, key=lambda line: kinds.index((line[0], line[2])))
+    return Table("Speed", ["Work", "Data", "Peer", "das_jax", "The peer", "Ratio"], ordered)

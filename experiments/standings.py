@@ -45,9 +45,10 @@ def plot(comparisons: dict[str, Comparison], path: Path) -> None:
     for axes, (name, comparison) in zip(panels, comparisons.items(), strict=True):
         for method, outcome in comparison.outcomes.items():
             number = list(TITLES).index(method)
-            style = {"color": f"C{number}", "marker": "*osD^P"[number], "s": 45 if number else 170}
+            style = {"color": f"C{number}", "marker": "**osD^P"[number]}
             f1 = comparison.mean(method, "macro_f1")
-            axes.scatter(outcome.seconds, f1, label=TITLES[method], **style)
+            size = 170 if style["marker"] == "*" else 45
+            axes.scatter(outcome.seconds, f1, size, label=TITLES[method], **style)
         axes.set(title=name, xscale="log", xlim=(0.7, 900), xlabel="training time, s")
         axes.xaxis.set_major_formatter("{x:g}")
         axes.margins(y=0.12)

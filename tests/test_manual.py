@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, TINY_BERT
+from conftest import ROOT, TINY_BERT, cli, demo_rows, read_jsonl, write_rows
 
 from experiments import jobs
 
@@ -49,3 +49,31 @@ def test_the_tutorial_runs(tmp_path):
     assert {"answers.xlsx", "why.html", "audit.html", "model"} < {
         x.name for x in tmp_path.iterdir()
     }
+
+
+@pytest.mark.experiment
+def test_the_dask_recipe_loads_once_a_worker_and_answers_as_predict_does(trained, tmp_path):
+    import pandas as pd
+    from dask.distributed import Client, LocalCluster
+
+    def count_loads(dask_worker):
+        from das_jax import DASClassifier
+
+        load, dask_worker.loads = DASClassifier.load, []
+        DASClassifier.load = lambda path: dask_worker.loads.append(path) or load(path)
+
+    rows, page = pd.DataFrame(demo_rows(9)), (ROOT / "docs/scale.md").read_text("utf-8")
+    (tmp_path / "shards").mkdir()
+    for start in range(0, len(rows), 20):
+        rows[start : start + 20].to_parquet(tmp_path / f"shards/{start:03}.parquet")
+    (tmp_path / "recipe.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **local) as cluster, Client(cluster) as client:
+        client.run(count_loads)
+        given = cluster.scheduler_address, trained, tmp_path / "shards", tmp_path / "answers"
+        subprocess.run([sys.executable, tmp_path / "recipe.py", *given], check=True)
+        assert [*client.run(lambda dask_worker: len(dask_worker.loads)).values()] == [1, 1]
+    data, out = write_rows(tmp_path / "rows.jsonl", demo_rows(9)), tmp_path / "out.jsonl"
+    assert cli("predict", f"--model={trained}", f"--data={data}", f"--out={out}").returncode == 0
+    found = pd.read_parquet(tmp_path / "answers").to_dict("records")
+    assert found == [pytest.approx(row, abs=1e-5) for row in read_jsonl(out)]

@@ -60,5 +60,5 @@ class Subject(NamedTuple):
 
 def affordable(model: Model, costs: np.ndarray, budget: float, least: int = 0) -> int:
     """Counts how many of the first texts fit a budget, in tokens of the default model."""
-    spent = np.cumsum(costs, dtype=float) * max(sum(x.cost for x in model.terms.values()), 1)
+    spent = np.cumsum(costs, dtype=float) * model.cost
     return min(max(int(np.searchsorted(spent, budget, side="right")), least), len(costs))

@@ -13,7 +13,9 @@ REASONS = ("", "unsure", "unfamiliar", "empty")
 ANSWERED, UNSURE, UNFAMILIAR, EMPTY = range(4)
 
 _THRESHOLDS = 100
-_OVERCONFIDENCE = 4  # The surest answers have up to this many times the errors that they expect.
+# The surest answers have up to this many times the errors that they expect. Answers that are
+# less sure than the second figure are about as often right as they say.
+_OVERCONFIDENCE, _CALIBRATED_BELOW = 4, 0.8
 # Each sign's line leaves this share of the held-out rows below it, unless that is near the median.
 _UNFAMILIAR_SHARE, _OF_MEDIAN = 0.04, 0.7
 SHORT_SHARE = 0.1
@@ -158,7 +160,8 @@ def _from_best_start(best_case: dict[int, float], sure: np.ndarray, target: floa
     probabilities expect has the largest lead, in its own standard errors.
     """
     rows = {end: own for end, own in best_case.items() if own >= _rows_needed(target)}
-    chances = np.maximum(1 - _OVERCONFIDENCE * (1 - sure), 0)
+    overconfidence = np.clip((1 - _CALIBRATED_BELOW) / (1 - target), 1, _OVERCONFIDENCE)
+    chances = np.maximum(1 - overconfidence * (1 - sure), 0)
     expected = [intervals.lower_bound(chances[:end].mean(), rows[end], CONFIDENCE) for end in rows]
     leads = (np.array(expected) - target) * np.sqrt([*rows.values()])
     return [*rows][int(np.argmax(leads if leads.max() > 0 else expected)) :] if rows else []

@@ -79,8 +79,9 @@ def assist(data: Prepared, folder: Path | None, hosts: Hosts) -> Terms:
 
 def _train(data: Prepared, folder: Path | None, hosts: Hosts, refit: bool) -> tuple[Terms, Terms]:
     """All the terms, and with `refit` the local ones again with the validation rows."""
-    # Before the thread starts: two threads that import scikit-learn at once can get half of it.
+    # Before the thread starts: two threads that import one library at once can get half of it.
     importlib.import_module("das_jax.classifier.ngrams.svm")
+    list(TERMS.values())
 
     def fit_local() -> tuple[Terms, Terms]:
         return _fit_terms(data, False), _fit_terms(data.with_valid(), False) if refit else {}

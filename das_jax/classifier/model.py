@@ -106,6 +106,11 @@ class Model:
         """Whether evidence sums to the score; otherwise it is gradient x input."""
         return all(term.exact for term in self.terms.values())
 
+    @property
+    def cost(self) -> float:
+        """A token's time, as a multiple of the default model's, and at least that."""
+        return max(sum(term.cost for term in self.terms.values()), 1)
+
     def compile(self) -> None:
         """Compiles every batch shape up to `_COMPILED_TOKENS` now, so that no request waits."""
         longest = min(self.preprocessor.max_tokens or _COMPILED_TOKENS, _COMPILED_TOKENS)

@@ -7,6 +7,7 @@ import numpy as np
 
 from das_jax.classifier.storage import Stored
 from das_jax.text.vocabulary import piece_hash
+from das_jax.training.run_folder import FAST_BEFORE_FORMAT_5
 
 
 def to_current(version: int, documents: dict[str, Any], arrays: dict[str, Any]) -> Stored:
@@ -25,6 +26,8 @@ def to_current(version: int, documents: dict[str, Any], arrays: dict[str, Any]) 
     if version < 5:
         documents["terms"]["network"]["lengths"] = []
         documents["settings"]["gate"] = None
+        if documents.get("recipe", {}).get("fast"):
+            documents["recipe"] |= FAST_BEFORE_FORMAT_5
     return documents, arrays
 
 

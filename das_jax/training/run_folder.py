@@ -21,7 +21,7 @@ from das_jax.support.errors import Stopped, UserError, listing
 from das_jax.support.store import Store
 from das_jax.training.hosts import Hosts
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 PRIVATE = 0o600
 RECORD, METRICS = "run.json", "metrics.json"  # Written first, and last.
 
@@ -32,6 +32,7 @@ SECOND_TRAINING = f"{SCRATCH}/second"
 
 _FREE_TO_CHANGE = ("data.path", "data.more_paths", "optim.micro_batches", "optim.save_minutes")
 _BEFORE_THE_FIELD = {name: x.before for name, x in FIELDS.items() if x.before is not None}
+FAST_BEFORE_FORMAT_5 = {"fast": False, "pretrained.enabled": False}  # It kept the network.
 _FOLDERS = ("checkpoints", "tensorboard")
 _FILES = ("config.json", "data.json", "history.json", "report.html", SPLIT, TRAINED_ROWS, METRICS)
 _OUTPUTS = (*_FOLDERS, "model", *_FILES)
@@ -78,9 +79,8 @@ class RunFolder(contextlib.ExitStack):
         lacked: dict[str, Any] = {}
         for path in paths if self._hosts.leads else ():
             if _record(path) and _has_checkpoint(path) and not (path / METRICS).exists():
-                before = _recorded_fields(path)
-                own = {name: x for name, x in _BEFORE_THE_FIELD.items() if name not in before}
-                if own and all(now.get(name) in (None, x) for name, x in before.items()):
+                before, own = _recorded_fields(path), _earlier_fields(path)
+                if own and all(now.get(x) in (None, before[x]) for x in before.keys() - own.keys()):
                     lacked, self._path = own, self._path or self.enter_context(_held(path))
                     break
         return configs.load(config, self._hosts.gather(lacked)[0])
@@ -106,6 +106,7 @@ class RunFolder(contextlib.ExitStack):
             _check_resumable(path, config, fingerprint)
             record = {"format_version": FORMAT_VERSION, "inputs": fingerprint}
             record |= {"versions": _versions(), "devices": devices.count()}
+            record["earlier_fields"] = _earlier_fields(path) if _has_checkpoint(path) else {}
             files.write_json(path / RECORD, record, PRIVATE)
             files.write_json(path / "config.json", config.to_dict(), PRIVATE)
             shutil.rmtree(path / "model", ignore_errors=True)  # Of this run, stopped at its end.
@@ -197,13 +198,22 @@ def _recorded_fields(path: Path) -> dict[str, Any]:
     return _comparable(json.loads((path / "config.json").read_bytes()))
 
 
+def _earlier_fields(path: Path) -> dict[str, Any]:
+    """The values that make today's fields mean what they did in the release that began a run."""
+    record, before = _record(path), _recorded_fields(path)
+    own = {name: x for name, x in _BEFORE_THE_FIELD.items() if name not in before}
+    if record["format_version"] < 5 and before.get("fast"):
+        own |= FAST_BEFORE_FORMAT_5
+    return record.get("earlier_fields", {}) | own
+
+
 def _check_resumable(path: Path, config: ConfigDict, fingerprint: str) -> None:
     if not _has_checkpoint(path):
         return  # No work was saved, so there is none to lose.
     if _record(path)["format_version"] > FORMAT_VERSION:
         raise UserError(f"{path} was begun by a later release. Upgrade das_jax to finish it.")
     now = _comparable(json.loads(config.to_json()))
-    before = _BEFORE_THE_FIELD | _recorded_fields(path)
+    before = _recorded_fields(path) | _earlier_fields(path)
     changed = [name for name in before if before[name] != now.get(name)]
     if changed or _record(path).get("inputs") != fingerprint:
         raise UserError(

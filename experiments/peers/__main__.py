@@ -1,4 +1,4 @@
-"""NAME train DATA MODEL SETTING SEED BUDGET, or NAME predict MODEL IN.jsonl OUT.jsonl"""
+"""NAME train DATA MODEL SETTING SEED BUDGET; NAME predict MODEL IN OUT; or NAME serve MODEL"""
 
 import importlib
 import itertools
@@ -16,6 +16,10 @@ def main(name: str, command: str, *arguments: str) -> None:
         Path(folder).mkdir(parents=True)
         peer.train(Job(Path(data), Path(folder), int(seed), float(budget)), **json.loads(setting))
         return
+    if command == "serve":
+        from experiments.peers.server import serve
+
+        return serve(peer.load(Path(*arguments)))
     model, source, out = map(Path, arguments)
     predict = peer.load(model)
     with source.open("rb") as lines, out.open("w", encoding="utf-8") as file:

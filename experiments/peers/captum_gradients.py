@@ -28,17 +28,6 @@ class Network(nn.Module):
         return (weights * self.project(states)).sum(1)
 
 
-def texts_per_second(texts: list[str], labels: int, width: int) -> float:
-    """With Captum's default 50 steps, which it runs as one batch a text."""
-    tokens = Tokenizer()(texts)
-    network = Network(len(tokens.words), labels, width).requires_grad_(False)
-    gradients = LayerIntegratedGradients(network, network.vectors)
-    start = time.perf_counter()
-    for ids in torch.from_numpy(tokens.ids).long().split(tokens.lengths.tolist()):
-        gradients.attribute(ids[None], target=int(network(ids[None]).argmax()))
-    return len(texts) / (time.perf_counter() - start)
-
-
 def audit_seconds(texts: list[str], labels: int, width: int, one_out: float) -> float:
     """Six rankings and their deletion curves, extrapolated from every fifth text.
 

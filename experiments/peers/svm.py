@@ -18,16 +18,19 @@ def make_vectorizers(chinese: bool) -> list[TfidfVectorizer]:
     return [TfidfVectorizer(analyzer=a, ngram_range=n, sublinear_tf=True) for a, n in kinds]
 
 
-def train(job: Job, cost: float) -> None:
+def train(job: Job, cost: float | list[float]) -> None:
+    """Of several costs, it keeps the best on the validation rows."""
     vectorizers = make_vectorizers(job.train.chinese)
     features = scipy.sparse.hstack([v.fit_transform(job.train.texts) for v in vectorizers], "csr")
-    svm = LinearSVC(C=cost, class_weight="balanced", random_state=job.seed)
-    svm.fit(features, job.train.labels)
+    valid = scipy.sparse.hstack([v.transform(job.valid.texts) for v in vectorizers], "csr")
+    for each in np.atleast_1d(cost):
+        tried = LinearSVC(C=each, class_weight="balanced", random_state=job.seed)
+        if job.improved(tried.fit(features, job.train.labels).predict(valid).tolist()):
+            svm = tried
     idf = np.concatenate([v.idf_ for v in vectorizers])
     np.savez(job.folder / "weights", weights=svm.coef_.T.copy(), bias=svm.intercept_, idf=idf)
     terms = [v.get_feature_names_out().tolist() for v in vectorizers]
     (job.folder / "names.json").write_text(json.dumps([svm.classes_.tolist(), terms]))
-    job.improved(load(job.folder)(job.valid.texts))
 
 
 def load(folder: Path) -> Predict:

@@ -45,6 +45,14 @@ def test_the_threshold_keeps_its_promise_as_often_as_it_says(rows, copies, overc
     assert sum(accuracy < 0.95 for accuracy in accuracies) <= 200 * (1 - abstention.CONFIDENCE)
 
 
+def test_a_weak_model_can_promise_a_low_accuracy():
+    rng = np.random.default_rng(0)
+    chances = rng.uniform(0.5, 0.75, (50, 1000))
+    rights = rng.random(chances.shape) < chances
+    pairs = zip(chances, rights, strict=True)
+    assert all(abstention.choose_threshold(*x, np.arange(1000), 0.55)[0] for x in pairs)
+
+
 def test_too_few_independent_rows_promise_nothing():
     def choose(groups):
         sure = np.linspace(0.99, 1, 450)

@@ -144,7 +144,7 @@ def test_the_compilation_cache_keeps_what_was_used_last(tmp_path, monkeypatch):
     for name, times in ("old", (1, 1)), ("used", (9, 2)), ("older", (0, 0)), ("new", (5, 5)):
         os.utime(write_lines(tmp_path / "compiled" / name, ["x" * 10_000]), times)
     with monkeypatch.context() as patch:
-        patch.setattr(process.jax, "config", unset := type("Config", (dict,), {})())
+        patch.setattr("jax.config", unset := type("Config", (dict,), {})())
         unset.values, unset.update = {"jax_compilation_cache_dir": None}, unset.__setitem__
         process.use_compilation_cache()
     assert {path.name for path in (tmp_path / "compiled").iterdir()} == {"used", "new"}

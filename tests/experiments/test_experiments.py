@@ -29,11 +29,15 @@ def data(tmp_path, monkeypatch):
 @pytest.mark.experiment
 def test_the_benchmark_scores_both_methods_and_reuses_its_runs(data, tmp_path, monkeypatch):
     monkeypatch.setattr("experiments.peers.svm.SETTINGS", [{"cost": 1e-9}, {"cost": 1}])
-    flags = [*data, "--methods", "--seeds", "1"]
+    flags = [*data, "--methods", "--seeds", "1", "--texts=300"]
     benchmark.main(flags)
-    ours, svm = rows = read_table(tmp_path / "out/benchmark-scores.csv")
-    assert float(ours["Accuracy"]) > 95 and float(svm["Accuracy"]) > 95
-    assert (ours["Method"], svm["Setting"]) == ("das_jax", "cost 1")
+    ours, fast, svm = rows = read_table(tmp_path / "out/benchmark-scores.csv")
+    assert all(float(row["Accuracy"]) > 95 for row in rows)
+    assert (ours["Method"], fast["Setting"], svm["Setting"]) == ("das_jax", "fast True", "cost 1")
+    first, *others = read_table(tmp_path / "out/benchmark-speed.csv")
+    seconds = [float(first[who].partition(" s,")[0]) for who in ("das_jax", "The peer")]
+    assert float(first["Ratio"][:-1]) == pytest.approx(seconds[1] / seconds[0], abs=0.07)
+    assert [row["Work"] for row in others[-2:]] == ["`explain`, a tenth as many", "`train --fast`"]
     monkeypatch.setattr("experiments.jobs.timed", None)
     benchmark.main(flags)
     assert read_table(tmp_path / "out/benchmark-scores.csv") == rows

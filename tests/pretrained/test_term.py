@@ -165,7 +165,7 @@ def test_the_term_is_kept_only_for_a_clear_gain(forced, lead, rows, outcome):
     gold, logits = rng.integers(6, size=rows), rng.normal(size=(rows, 6))
     better, plain = (
         Calibrated(
-            {"sum": 1}, forced.rule, None, {"sum": logits + gain * np.eye(6)[gold]}, gold, []
+            {"sum": 1}, forced.rule, None, None, {"sum": logits + gain * np.eye(6)[gold]}, gold, []
         )
         for gain in (1 + lead, 1)
     )
