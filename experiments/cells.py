@@ -11,14 +11,14 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from das_jax import config as configs
+from das_jax.classifier import results
 from das_jax.classifier.fit import fit
 from das_jax.classifier.prepare import prepare
 from das_jax.classifier.run_scores import score_run
 from das_jax.data.corpus import Corpus
-from das_jax.data.examples import Example, characters
 from das_jax.inference import folder as model_folder
 from das_jax.seq2seq.pairs import Pairs
-from das_jax.support import files, parallel
+from das_jax.support import files
 from das_jax.support.store import Store
 from das_jax.training.selection import best_epoch
 from experiments import baselines, splits, sweep
@@ -54,25 +54,17 @@ def described(overrides: Mapping[str, Any]) -> str:
 
 
 def train(corpus: Corpus, config: ConfigDict, folder: Path) -> dict[str, Any]:
-    """Leaves model/ in the folder. Gives the test labels by the model, and by each part alone."""
+    """Leaves model/ in the folder. Gives the test labels, and how training went."""
     start = time.perf_counter()
     model, history, *_ = fitted = fit(
         corpus, prepare(corpus, config, store(folder), model_folder.load_reference(config)), folder
     )
     seconds = time.perf_counter() - start
 
-    def answer(texts: list[Example]) -> list[list[str]]:
-        parts = model.logits(model.preprocessor(texts))
-        logits = model.total(parts), parts["network"], parts.get("ngrams", parts["network"])
-        return [[str(model.labels[number]) for number in each.argmax(1)] for each in logits]
-
-    chunks = list(parallel.in_chunks(answer, corpus.test, characters))
-    whole, network, term = ([x for chunk in chunks for x in chunk[part]] for part in range(3))
+    best = results.predict_all(model, corpus.test).best
     model_folder.save(model, cleared(folder))
     return {
-        "predictions": whole,
-        "network": network,
-        "term": term,
+        "predictions": [str(model.labels[number]) for number in best],
         "valid_macro_f1": score_run(dataclasses.replace(corpus, test=corpus.test[:0]), fitted)[
             "valid"
         ].scores["macro_f1"],

@@ -2,7 +2,7 @@
 
 python -m experiments.several_labels --data=FOLDER_OF_DATA_SETS
 
-It writes several-*.md, .csv and .tex. The product runs with its defaults and --fast, so that no
+It writes several-*.md, .csv and .tex. The product runs with no pretrained term, so that no
 method has a pretrained model. Each peer takes the best of five settings on the validation split,
 by micro-F1 plus macro-F1.
 """
@@ -44,7 +44,8 @@ def product(data: Path, test: Examples, seed: int, folder: Path) -> Record:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
     run, texts = folder / "run", splits.write(folder / "texts.jsonl", test)
-    flags = f"--data={data}", f"--workdir={run}", f"--config.seed={seed}", "--fast"
+    flags = [f"--data={data}", f"--workdir={run}", f"--config.seed={seed}"]
+    flags.append("--config.pretrained.enabled=false")
     train = cpu_seconds("train", *flags)
     out = folder / "answers.jsonl"
     predict = cpu_seconds("predict", f"--model={run}", f"--data={texts}", f"--out={out}")

@@ -101,7 +101,9 @@ def _calibrate(parts: list[HeldOut], corpus: Corpus, data: Prepared) -> Calibrat
         for name, term in terms.items()
     ]
     prior = prior if len(terms) > 1 else [1.0]
-    return held_out.calibrate(parts, prior, config.abstain.target_accuracy, config.seed)
+    # Attention on impermissible words is measured by what the network does with every text.
+    gated = config.ngrams.gate and not data.several and data.train.marked is None
+    return held_out.calibrate(parts, prior, config.abstain.target_accuracy, config.seed, gated)
 
 
 def _folds(corpus: Corpus, data: Prepared, final: Model, shown: bool) -> Iterator[HeldOut]:

@@ -72,7 +72,9 @@ class SecondOpinion(NamedTuple):
     margins: np.ndarray  # How much more probable `best` is than the row's own label.
 
 
-def calibrate(parts: Sequence[HeldOut], prior: list[float], target: float, seed: int) -> Calibrated:
+def calibrate(
+    parts: Sequence[HeldOut], prior: list[float], target: float, seed: int, gated: bool
+) -> Calibrated:
     """Fits the scales from a `prior`, the rule and the gate, then sets the limits of abstention.
 
     The rule for several labels fits values for every label. Those would flatter the rows that
@@ -95,8 +97,7 @@ def calibrate(parts: Sequence[HeldOut], prior: list[float], target: float, seed:
         return {"scales": scales, "rule": rule}
 
     final, found = fitted_without(None), None
-    # Attention on impermissible words is measured by what the network does with every text.
-    if not model.several and parts[0].texts.marked is None:
+    if gated:
         found = final["gate"] = gate.fit(logits, model.terms, final["scales"], target)
     if found:
         by_part = [found.applied(x, p.model.terms) for x, p in zip(by_part, sampled, strict=True)]

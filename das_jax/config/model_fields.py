@@ -60,6 +60,9 @@ MODEL_FIELDS = {
     "ngrams.enabled": Field(bool, "Add a linear n-gram term to the logits. By reading."),
     "ngrams.cost": Field(1.0, "The SVM cost C that the term is fitted with.", low=1e-6),
     "ngrams.max_weights": Field(8_000_000, "The most n-grams times labels stored.", low=10_000),
+    "ngrams.gate": Field(
+        True, "Let this term answer alone where it is clear, if held-out rows allow.", before=False
+    ),
     "pretrained.enabled": Field(
         bool,
         "Add a frozen encoder's term. By default it is tried on few rows, and kept if it helps.",

@@ -72,7 +72,7 @@ def _term_alone(model: Model, corpus: Corpus) -> Model:
     logits = {"ngrams": model.terms["ngrams"].logits(model.preprocessor(corpus.valid))}
     gold, prior = model.labels.numbers_of(corpus.valid), [model.scales["ngrams"]]
     scales = {"network": 0.0} | calibration.fit_scales(model.rule, logits, gold, prior)
-    return dataclasses.replace(model, scales=scales)
+    return dataclasses.replace(model, scales=scales, gate=None)
 
 
 def _rankings(
