@@ -103,6 +103,7 @@ def run() -> None:
             print(status, file=sys.stderr)
         # Python would wait for the SVM's thread, and JAX for processes that may be gone.
         os._exit(status if isinstance(status, int) else 1)
+    gc.freeze()  # Or Python would search all those objects for cycles once more as it exits.
 
 
 if __name__ == "__main__":

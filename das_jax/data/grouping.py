@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 import numpy as np
 import scipy.sparse
-from scipy.sparse.csgraph import connected_components
 
 from das_jax.data import near_copies
 from das_jax.data.examples import Examples
@@ -66,7 +65,7 @@ def _joined(copies: np.ndarray, groups: np.ndarray) -> np.ndarray:
         linked = spread <= most
         ends = group[linked], len(group) + text[linked]
         links = scipy.sparse.coo_array((np.ones(linked.sum()), ends), (2 * len(group),) * 2)
-        found = connected_components(links, directed=False)[1][group]
+        found = scipy.sparse.csgraph.connected_components(links, directed=False)[1][group]
         if np.bincount(found).max(initial=0) <= largest:
             return found
     return group

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 import regex
 import scipy.sparse
-from scipy.sparse.csgraph import connected_components
 
 from das_jax.data.rows import plain
 from das_jax.support import parallel
@@ -68,7 +67,7 @@ def clusters(sketched: Sketch) -> np.ndarray | None:
     ngrams = scipy.sparse.csr_array((np.ones(len(columns), bool), columns, bounds), shape)[first]
     pairs = np.concatenate([np.zeros((2, 0), int), *_similar_pairs(ngrams, listed % 2 == 1)], 1)
     links = scipy.sparse.coo_array((np.ones(pairs.shape[1]), pairs), (len(first),) * 2)
-    found = connected_components(links, directed=False)[1][form]
+    found = scipy.sparse.csgraph.connected_components(links, directed=False)[1][form]
     largest = np.sort(np.bincount(found))[-_TEMPLATES:]
     if texts and largest.sum() >= max(0.9 * texts, _TEXTS_A_TEMPLATE * len(largest)):
         return None

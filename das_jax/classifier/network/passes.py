@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from das_jax.classifier.term import MEAN
-from das_jax.models import losses
 from das_jax.models.network import Network
 from das_jax.models.reading import Reading, read
 from das_jax.text.batches import Inputs, Padded, batched
@@ -41,6 +40,8 @@ def logits(module: Network, params: Any, batch: Padded) -> Results:
 
 def inspect(module: Network, params: Any, batch: Padded, label: jax.Array) -> Results:
     """Computes `Inspected` for each text's `label`, or where that is -1 for the predicted one."""
+    from das_jax.models import losses  # It imports Optax, which prediction does without.
+
     vectors, forward = _embedded(module, params, batch)
     plain, muted = (forward(vectors, muted=x).logits for x in (False, True))  # XLA shares the work.
     shown = forward(vectors, label=jnp.where(label < 0, plain.argmax(-1), label)).shown
