@@ -186,6 +186,7 @@ print([name for name, value in state().items() if value != before[name]])
 """
 
 
+@pytest.mark.experiment
 def test_the_library_leaves_its_callers_process_as_it_was(tmp_path):
     keywords = str(write_rows(tmp_path / "k.csv", [{"keyword": "wallet"}]))
     given = json.dumps([TINY | {"keywords.file": keywords}, list(FRAME.text), list(FRAME.label)])

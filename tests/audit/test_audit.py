@@ -160,6 +160,7 @@ def test_the_command_is_a_gate_and_its_page_leads_with_the_verdict(tmp_path, pag
             main.main([*flags, f"--out={tmp_path}/b.json", *more])
 
 
+@pytest.mark.experiment
 def test_a_model_trained_with_forbid_cannot_tell_the_words_apart(tmp_path, capsys):
     marks = ("He's 他们 New York", "she's 她们 Rome")
     rows = [

@@ -116,6 +116,7 @@ def test_no_permissible_state_of_restricted_bert_depends_on_an_impermissible_pie
     assert changed(1, None) == list(range(7))
 
 
+@pytest.mark.experiment
 def test_restricted_bert_takes_each_texts_own_largest_head_whatever_its_batch():
     fields = {"encoder": "bert", "restricted": True, "layers": 2}
     module, params, loss, batch = build(0.5, {"weight": 2, "heads": "max"}, **fields)
@@ -194,6 +195,7 @@ def train(data, name, preset="gender", **fields):
     return path, json.loads((path / "metrics.json").read_bytes())["test"]
 
 
+@pytest.mark.experiment
 def test_a_model_hides_the_words_that_it_goes_on_using(data, tmp_path):
     path, scores = train(data, "hiding", model={"encoder": "bilstm"})
     assert scores["accuracy"] == 1 and scores["attention_mass"] < 0.01

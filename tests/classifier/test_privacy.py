@@ -23,6 +23,7 @@ def trained_with(identifiers, path):
     return train.train(configs.load(TINY | {"data.path": data}), path / "run")
 
 
+@pytest.mark.experiment
 def test_identifiers_in_ten_texts_leave_no_trace(tmp_path):
     run = trained_with(PLANTED, tmp_path / "a")
     everything = b"".join(stored(run).values()).lower()

@@ -77,6 +77,7 @@ def test_intervals_cover_though_errors_come_in_groups():
 
 
 @pytest.mark.parametrize("fault", ["exact copies", "near copies", "groups"])
+@pytest.mark.experiment
 def test_related_rows_do_not_flatter_the_score(tmp_path, fault):
     """The words that tell the label are wrong in 30% of texts, which a model can only memorise."""
     rows, others = [], iter(invented(900, seed=2))
@@ -96,6 +97,7 @@ def test_related_rows_do_not_flatter_the_score(tmp_path, fault):
     assert sum(model.labels.counts) == 900
 
 
+@pytest.mark.experiment
 def test_a_given_test_file_that_repeats_the_training_rows_is_scored_without_them(tmp_path):
     pairs = invented(400, noise=0.4)
     write_rows(tmp_path / "data/train.csv", rows_of(pairs))
@@ -133,6 +135,7 @@ def test_evaluate_leaves_out_the_rows_that_the_run_trained_on(tmp_path, capsys):
     assert scores["rows"] == 280 and "no record of this model's training rows" in said
 
 
+@pytest.mark.experiment
 def test_a_fold_does_not_know_the_name_of_a_label_that_only_its_rows_have(tmp_path):
     names = [text.split()[0] * 2 for text, _ in invented(40, seed=7, labels=1)]
     names = [f"{name}{letter}" for name, letter in zip(names, "abcdefghijklmnopqrst", strict=False)]
@@ -141,6 +144,7 @@ def test_a_fold_does_not_know_the_name_of_a_label_that_only_its_rows_have(tmp_pa
     assert sum(reported["per_label"][name]["recall"] for name in names) <= 2
 
 
+@pytest.mark.experiment
 def test_a_cross_fitted_interval_allows_for_labels_that_have_one_group(tmp_path):
     lone = [(text, f"lone {n // 4}") for n, (text, _) in enumerate(invented(16, seed=7))]
     pairs = lone + sorted(invented(240), key=lambda pair: pair[1])

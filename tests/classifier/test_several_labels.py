@@ -278,6 +278,7 @@ def test_the_streamed_svm_solves_the_same_problem_without_scales(monkeypatch):
         assert_allclose(streamed, held, atol=0.01)
 
 
+@pytest.mark.experiment
 def test_bert_and_the_pretrained_term_explain_each_label():
     pretrained = {"enabled": True, "encoder": TINY_BERT}
     fields = {"model.encoder": "bert", "text.pretrained": TINY_BERT, "pretrained": pretrained}
@@ -289,6 +290,7 @@ def test_bert_and_the_pretrained_term_explain_each_label():
     assert_allclose(expit(totals), [x["probability"] for x in each], atol=1e-4)
 
 
+@pytest.mark.experiment
 def test_few_rows_are_cross_fitted_with_an_edited_list_and_a_removed_word(tmp_path):
     rows = as_rows([*tickets(60), ("the only one", ["billing", "once"])])
     fields = {"data.path": write_rows(tmp_path / "rows.jsonl", rows), "data.folds": 2}

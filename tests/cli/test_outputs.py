@@ -58,6 +58,7 @@ def test_a_failed_gate_owns_its_output_and_a_failed_command_does_not(tmp_path):
 
 
 @posix
+@pytest.mark.experiment
 def test_outputs_of_an_owner_only_input_are_owner_only(predict, tmp_path, capsys, request):
     usual = os.umask(0o022)
     request.addfinalizer(lambda: os.umask(usual))

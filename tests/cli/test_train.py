@@ -177,6 +177,7 @@ def test_an_experts_keywords_draw_the_attention(config, tmp_path):
     ],
     ids=["bilstm", "transformer"],
 )
+@pytest.mark.experiment
 def test_other_settings_train_and_are_stored_whole(config, tmp_path, monkeypatch, fields):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "v.txt").write_text("2 3\nwallet 1 0 0\ndrunk 0 1 0\n")
@@ -190,6 +191,7 @@ def test_other_settings_train_and_are_stored_whole(config, tmp_path, monkeypatch
     assert history[-1]["train_loss"] < history[0]["train_loss"]
 
 
+@pytest.mark.experiment
 def test_no_library_is_first_imported_by_a_background_thread(tmp_path):
     script = """
 import sys, threading

@@ -109,6 +109,7 @@ def test_vmask_lets_through_the_words_that_tell_the_label():
 
 
 @pytest.mark.parametrize("method", configs.FIELDS["keywords.method"].choices)
+@pytest.mark.experiment
 def test_each_method_writes_words_of_each_labels_own_texts(method, tmp_path):
     data, out = write_rows(tmp_path / "rows.csv", demo_rows()), tmp_path / "keywords.csv"
     (tmp_path / "known.txt").write_text("wallet\n")

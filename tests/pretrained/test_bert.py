@@ -58,6 +58,7 @@ def test_pieces_lie_in_the_users_tokens():
     assert pieces.encode(texts, tokens.cut(2)).homes.tolist() == [0, 1, 1]
 
 
+@pytest.mark.experiment
 def test_fine_tuning_moves_the_layers_and_keeps_the_word_pieces(tuned, bert):
     start = pretrained.load(str(TINY_BERT)).params
     assert json.loads((tuned / "history.json").read_bytes())[-1]["valid_accuracy"] > 0.85
@@ -69,6 +70,7 @@ def test_fine_tuning_moves_the_layers_and_keeps_the_word_pieces(tuned, bert):
     assert not any(b"checkpoint" in file.read_bytes() for file in (tuned / "model").iterdir())
 
 
+@pytest.mark.experiment
 @given(awkward_texts)
 def test_evidence_is_by_token_and_sums_to_the_score(bert, text):
     found = bert.explain(["robbed a shop " + text])
@@ -77,6 +79,7 @@ def test_evidence_is_by_token_and_sums_to_the_score(bert, text):
     assert found.attention.sum() == pytest.approx(1, abs=1e-5)
 
 
+@pytest.mark.experiment
 def test_a_text_is_read_past_its_first_window_whatever_its_batch(bert):
     texts = ["the " * 45 + ending for ending in ("set fire to a barn", "sold forged tickets")]
     alone = np.concatenate([bert.network.logits(bert.preprocessor([text])) for text in texts])

@@ -66,6 +66,7 @@ def test_the_audit(page, tmp_path):
     check(page)
 
 
+@pytest.mark.experiment
 def test_the_report(page, tmp_path):
     test = tickets(60, seed=5) + [(BOTH + " zu" * n, ["billing"]) for n in range(3)]
     test += [(NONE, ["delivery", "login", "never trained"])]

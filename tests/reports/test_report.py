@@ -47,6 +47,7 @@ def test_it_names_files_and_doubtful_rows_and_quotes_text_as_text(trained, page)
     assert not re.search("[a-z]", "".join(page.locator("#findings summary").all_inner_texts()))
 
 
+@pytest.mark.experiment
 def test_with_no_test_split_weak_labels_come_first_and_sort_and_print(page, tmp_path):
     for name, count in ("train", 400), ("valid", 200):
         pairs = invented(count, seed=count, labels=14, noise=0.3)
@@ -78,6 +79,7 @@ def test_with_no_test_split_weak_labels_come_first_and_sort_and_print(page, tmp_
 
 
 @pytest.mark.parametrize(("step", "quality"), [(100, "Too few texts to tell"), (400, "Not known")])
+@pytest.mark.experiment
 def test_a_handful_of_rows_earns_no_headline(page, tmp_path, step, quality):
     report(page, tmp_path, write_rows(tmp_path / "few.csv", demo_rows(step)))
     assert said(page, "#quality .big") == quality and "No weak label" not in said(page, "main")
@@ -86,6 +88,7 @@ def test_a_handful_of_rows_earns_no_headline(page, tmp_path, step, quality):
     check(page)
 
 
+@pytest.mark.experiment
 def test_with_few_rows_cross_fitted_and_words_forbidden(page, tmp_path):
     words = write_lines(tmp_path / "words.txt", ["wallet"])
     fields = {"data.folds": 2, "deception.words": str(words), "deception.remove": True}

@@ -90,6 +90,7 @@ def test_a_review_says_where_each_row_is(first, tmp_path):
     assert all(row["source_row"].endswith(f" {int(row['id']) + 2}") for row in rows)
 
 
+@pytest.mark.experiment
 def test_compare_gates_a_worse_model_and_shows_what_changed(first, tmp_path, capsys, page):
     merged = [(x, "c0" if TRUE[x] == "c3" else TRUE[x]) for x in TEXTS[:600]]
     run("train", data=labelled(tmp_path / "merged.csv", merged), workdir=tmp_path / "b")

@@ -108,6 +108,7 @@ def test_the_stored_sequence_model_gives_its_answer():
     assert_allclose(found.attention, expected["attention"], atol=1e-4)
 
 
+@pytest.mark.experiment
 def test_the_report_shows_users_words_as_text(tmp_path, page):
     config = write_pairs(tmp_path / "data", [HOSTILE], [HOSTILE], ["0-0"])
     fields = {"text.min_documents": 1, "model": {"width": 8, "hidden": 8}, "optim.epochs": 1}

@@ -114,6 +114,7 @@ def test_a_full_disk_is_an_error_and_keeps_the_last_checkpoint(stopped, tmp_path
     assert toy(folder) == stopped[1]
 
 
+@pytest.mark.experiment
 def test_a_run_resumes_only_as_itself(config, tmp_path, monkeypatch):
     save = checkpoints.Checkpoints.save
 
