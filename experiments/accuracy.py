@@ -21,7 +21,7 @@ TITLES = {
     "das_jax_bert": "das_jax with MiniLM",
 }
 OURS: dict[str, list[dict[str, Any]]] = {
-    "das_jax": [{}],
+    "das_jax": [{"pretrained.enabled": False}],  # No peer here has an encoder; see few_rows.
     "das_jax_fast": [{"fast": True}],
     "das_jax_bert": [
         {"model.encoder": "bert", "text.pretrained": "sentence-transformers/all-MiniLM-L6-v2"}
