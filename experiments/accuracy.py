@@ -114,7 +114,7 @@ def tuned(method: str, folds: list[Corpus], seeds: int, budget: float, out: Path
         return train(method, folds[fold], folder, settings[setting], seed, budget)
 
     tried = [run(setting, 0, 0) for setting in range(len(settings))]
-    best = max(range(len(tried)), key=lambda setting: best_point(tried[setting])[1])
+    best = int(np.argmax([best_point(run)[1] for run in tried])) if len(tried) > 1 else 0
     if len(folds) > 1:  # One pass, in which each fold has its own seed.
         return Outcome(tried, [[tested(run(best, n, n), fold) for n, fold in enumerate(folds)]])
     count = 1 if method in ONE_SEED else seeds
