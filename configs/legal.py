@@ -3,7 +3,7 @@
     python -m das_jax.main --config=configs/legal.py [--config.data.path=FOLDER]
 
 With no path it downloads CAIL2018, on which it has not been measured. On a pool of 14,514 of its
-cases (docs/results.md), expect 90 seconds on 2 cores, test accuracy 0.90 and macro-F1 0.83.
+cases (docs/results.md), expect about 90 seconds on 2 cores, and a test macro-F1 near 0.82.
 """
 
 from ml_collections import ConfigDict
