@@ -146,6 +146,7 @@ def test_get_params_lists_what_set_params_takes():
         estimator.set_params(config__optim__epoch=1)
 
 
+@pytest.mark.experiment
 def test_weights_decide_between_rows_that_disagree():
     texts = [*FRAME.text, *["a zebra crossed the lawn"] * 8]
     labels = [*FRAME.label, *["theft 盗窃", "fraud 诈骗"] * 4]

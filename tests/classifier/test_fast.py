@@ -74,6 +74,7 @@ def test_a_setting_that_needs_a_network_is_refused(field):
         configs.load({"fast": True} | field)
 
 
+@pytest.mark.experiment
 def test_a_run_of_format_4_keeps_the_network_that_it_began_with(tmp_path, monkeypatch):
     path = shutil.copytree(ROOT / "tests/stored/run-format-3/unfinished", tmp_path / "run")
     fields = load(path, "config.json") | {"fast": True}

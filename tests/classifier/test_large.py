@@ -168,6 +168,7 @@ def test_the_streamed_svm_reaches_liblinears_optimum(monkeypatch, labels):
     assert_allclose(own[own_rows.argsort()], logits[rows.argsort()], atol=0.1)
 
 
+@pytest.mark.experiment
 def test_a_run_past_every_threshold_of_size(tmp_path, monkeypatch):
     monkeypatch.setattr("das_jax.classifier.prepare._HELD_TOKENS", 100)
     monkeypatch.setattr(vectors, "_LSA_TEXTS", 100)

@@ -153,6 +153,7 @@ def test_a_cross_fitted_interval_allows_for_labels_that_have_one_group(tmp_path)
     assert reported["macro_f1"] <= 0.5 and reported["intervals"]["macro_f1"][1] > 0.7
 
 
+@pytest.mark.experiment
 def test_macro_intervals_allow_for_the_labels_that_a_drawn_split_lacks(tmp_path):
     lone = [(text, f"lone {n}") for n, (text, _) in enumerate(invented(4, seed=7))]
     data = write_rows(tmp_path / "rows.csv", rows_of(invented(1000) + lone))

@@ -149,6 +149,7 @@ def test_the_audit_finds_a_word_that_only_a_second_label_uses(model):
     assert leanings["login"][0]["word"] in TOPICS["login"]
 
 
+@pytest.mark.experiment
 def test_the_estimator_answers_in_the_form_that_it_was_given(tmp_path):
     texts, sets = zip(*tickets(200, least=1), strict=True)
     lists = DASClassifier(TINY).fit(texts, sets)

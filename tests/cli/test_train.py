@@ -125,6 +125,7 @@ def test_nothing_finished_foreign_or_busy_is_overwritten(trained, config, tmp_pa
         train.train(config, tmp_path / "busy")
 
 
+@pytest.mark.experiment
 def test_cut_texts_are_counted_and_the_default_cuts_none(config, tmp_path, model):
     path = train.train(
         configs.load(config, {"text.max_tokens": 20, "reading": "released"}), tmp_path / "r"

@@ -97,6 +97,7 @@ def test_sentence_vectors_ignore_their_batch():
     assert together[0] @ together[1] < 0.99
 
 
+@pytest.mark.experiment
 def test_vmask_lets_through_the_words_that_tell_the_label():
     rng = np.random.default_rng(0)
     noise = [" ".join(f"noise{n}" for n in rng.integers(40, size=12)) for _ in range(600)]

@@ -20,9 +20,17 @@ from das_jax.text import vectors
 from das_jax.training.step import initial_state, make_step
 
 
+def is_slow(encoder, pooling):
+    return encoder in ("bilstm", "transformer", "bert") and pooling != "das"
+
+
 @pytest.mark.parametrize(
     "fields",
-    [{"encoder": e, "pooling": p} for e in ENCODERS for p in POOLINGS]
+    [
+        pytest.param({"encoder": e, "pooling": p}, marks=[pytest.mark.experiment] * is_slow(e, p))
+        for e in ENCODERS
+        for p in POOLINGS
+    ]
     + [{"reading": r, "pooling": p} for r in ("printed", "released") for p in ("as", "das")]
     + [{"score_function": f, "pooling": "das"} for f in ("scaled_dot", "bilinear", "mlp")],
     ids=lambda fields: "-".join(fields.values()),

@@ -147,6 +147,7 @@ def test_bad_input_leaves_no_folder(config, tmp_path):
 @pytest.mark.parametrize(
     "path", sorted(ROOT.glob("tests/stored/*/unfinished")), ids=lambda path: path.parent.name
 )
+@pytest.mark.experiment
 def test_unfinished_runs_of_earlier_releases_go_on(path, tmp_path, capsys):
     folder = shutil.copytree(path, tmp_path / "run")
     train.train(configs.load(load(path, "config.json")), folder)
