@@ -17,6 +17,7 @@ from sklearn.linear_model import LogisticRegression
 
 from das_jax import DASClassifier
 from das_jax import config as configs
+from das_jax.classifier.gate import Gate
 from das_jax.classifier.held_out import Calibrated
 from das_jax.classifier.prepare import prepare
 from das_jax.classifier.pretrained import choice, head
@@ -274,3 +275,15 @@ def test_offline_the_default_goes_on_and_a_request_fails():
 )
 def test_the_encoder_follows_the_language(forced, text, encoder):
     assert choice.usual_encoder(forced.preprocessor([text]).tokens) == encoder
+
+
+@pytest.mark.parametrize("margin", [0, 1, np.inf])
+def test_the_term_behind_a_gate_that_settles_all_some_or_no_texts(forced, margin):
+    model = dataclasses.replace(forced, gate=Gate(margin, 2, 0.5))
+    texts = model.preprocessor([*(row["text"] for row in demo_rows(200)), "a shop", ""])
+    found = model.explain(texts)
+    assert_allclose(found.answers.probabilities, model.predict(texts).probabilities, atol=1e-4)
+    totals = np.bincount(found.tokens.owners, found.evidence, len(texts))
+    assert_allclose(found.bias + totals, found.score, atol=1e-3)
+    if not margin:
+        assert_allclose(model.gradients(texts, found.label).integrated, found.evidence, atol=1e-5)
