@@ -39,8 +39,8 @@ def sample(
 
 
 def free_rankings(subject: Subject) -> dict[str, np.ndarray]:
-    """Gives the token rankings that need no further pass: both highlights, and a random one."""
-    found = {name: getattr(subject.explained, name) for name in HIGHLIGHTS}
+    """Gives the token rankings that need no further pass: the highlights, and a random one."""
+    found = {name: getattr(subject.explained, name) for name in subject.model.highlights}
     return found | {"random": np.random.default_rng(1).random(len(subject.tokens.ids))}
 
 
@@ -70,10 +70,11 @@ def verdicts(curves: Mapping[str, Curves]) -> dict[str, Record]:
     chance = curves["random"].comprehensiveness.mean(1)
     on_all = (c.comprehensiveness for c in curves.values() if len(c.sufficiency) == len(chance))
     best_lead = max((each.mean(1) - chance for each in on_all), key=np.mean)
+    judged = [name for name in HIGHLIGHTS if name in curves]
     if len(chance) < LEAST_TEXTS or estimate(best_lead).low <= 1e-4:
-        return {name: {"verdict": "inconclusive", "share_of_best": None} for name in HIGHLIGHTS}
+        return {name: {"verdict": "inconclusive", "share_of_best": None} for name in judged}
     found = {}
-    for name in HIGHLIGHTS:
+    for name in judged:
         lead = curves[name].comprehensiveness.mean(1) - chance
         share = float(lead.mean() / best_lead.mean())
         verdict = "partly_faithful" if share >= _PARTLY_FAITHFUL else "unfaithful"
@@ -85,6 +86,8 @@ def verdicts(curves: Mapping[str, Curves]) -> dict[str, Record]:
 
 def most_faithful(curves: Mapping[str, Curves]) -> str:
     """Chooses the highlight to show first. Evidence has a sign, so attention must win clearly."""
+    if "attention" not in curves:
+        return "evidence"
     attention, evidence = (curves[name].comprehensiveness.mean(1) for name in HIGHLIGHTS)
     clear = len(attention) >= LEAST_TEXTS and estimate(attention - evidence).low > 0
     return "attention" if clear else "evidence"

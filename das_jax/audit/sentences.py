@@ -1,6 +1,6 @@
 """An audit's verdicts in plain words."""
 
-from das_jax.audit import HIGHLIGHTS, verdicts
+from das_jax.audit import verdicts
 from das_jax.audit.forbidden import most_alarming
 from das_jax.classifier.results import Record
 
@@ -21,13 +21,13 @@ _NAMED = 5  # Entries in a sentence.
 
 def in_words(record: Record) -> list[str]:
     """States the verdict on the list, if there is one, and then on the highlights, worst first."""
-    said = _on_list(record["forbidden"]) if record["forbidden"] else []
+    highlights = record["highlights"]
+    said = _on_list(record["forbidden"], list(highlights)) if record["forbidden"] else []
     if record["unfamiliar"] > MOSTLY:
         said.append(
             f"{record['unfamiliar']:.0%} of these texts are unfamiliar to the model, so this audit "
             "says little about texts of its own kind."
         )
-    highlights = record["highlights"]
     if any(found["verdict"] == "inconclusive" for found in highlights.values()):
         return [*said, "These texts are too few, or change too little, to judge the highlights."]
     for verdict, words in _ON_HIGHLIGHTS.items():
@@ -40,10 +40,10 @@ def in_words(record: Record) -> list[str]:
     return said
 
 
-def _on_list(listed: Record) -> list[str]:
+def _on_list(listed: Record, highlights: list[str]) -> list[str]:
     reasons = _reasons(listed)
     if verdicts.is_used(listed["verdicts"]):
-        return [_on_use(listed), *reasons]
+        return [_on_use(listed, highlights), *reasons]
     if reasons:
         return [" ".join(["Inconclusive: the listed words are not cleared.", *reasons])]
     return [
@@ -69,10 +69,17 @@ def _reasons(listed: Record) -> list[str]:
     return said
 
 
-def _on_use(listed: Record) -> str:
-    hiding = [name for name in HIGHLIGHTS if listed["verdicts"][name] == "used_but_hidden"]
-    how = {0: "both highlights show it", 2: "both highlights hide it"}.get(len(hiding))
-    how = how or f"{hiding[0]} hides it, though {({*HIGHLIGHTS} - {*hiding}).pop()} shows it"
+def _on_showing(found: verdicts.Verdicts, highlights: list[str]) -> str:
+    hiding = [name for name in highlights if found[name] == "used_but_hidden"]
+    if len(highlights) == 1:
+        return f"{highlights[0]} {'hides' if hiding else 'shows'} it"
+    if len(hiding) == 1:
+        return f"{hiding[0]} hides it, though {({*highlights} - {*hiding}).pop()} shows it"
+    return f"both highlights {'hide' if hiding else 'show'} it"
+
+
+def _on_use(listed: Record, highlights: list[str]) -> str:
+    how = _on_showing(listed["verdicts"], highlights)
     used = [e for e in listed["entries"] if verdicts.is_used(e["verdicts"])]
     worst = [entry for entry in used if entry["verdicts"] == listed["verdicts"]] or used
     others = _named([entry for entry in used if entry not in worst])

@@ -12,6 +12,7 @@ from das_jax.classifier.model import Model
 from das_jax.classifier.results import Record
 from das_jax.data.examples import Example, Examples, Label, members
 from das_jax.support.errors import UserError, listing
+from das_jax.support.parallel import in_chunks
 
 BETTER, WORSE, ALIKE = VERDICTS = "better", "worse", "cannot_be_told_apart"
 DECIDING = "accuracy", "macro_f1"  # Either can fall while the other hides it.
@@ -92,7 +93,7 @@ def explained(old: Model, new: Model, changed: Mapping[str, Examples]) -> list[R
     return [
         {"change": kind} | record
         for kind, rows in changed.items()
-        for part in (new.in_chunks(work, rows[:EXPLAINED_ROWS]) if rows else ())
+        for part in (in_chunks(work, rows[:EXPLAINED_ROWS], new.size) if rows else ())
         for record in part
     ]
 

@@ -133,5 +133,5 @@ def _fit_terms(data: Prepared, distributed: bool) -> Terms:
 
 def _cases(model: Model, examples: Examples) -> Cases:
     kept = examples[examples.distinct()]
-    summaries = model.in_chunks(lambda part: model.explain(part).summary, kept)
+    summaries = model.tokenized(lambda _, texts: model.explain(texts).summary, kept)
     return Cases(list(kept.texts), model.labels.numbers_of(kept), np.concatenate(list(summaries)))

@@ -90,6 +90,11 @@ class Model:
         """Whether there is an attention network."""
         return "network" in self.terms
 
+    @property
+    def highlights(self) -> tuple[str, ...]:
+        """Those that pages show and the audit judges. With no network there is no attention."""
+        return ("attention", "evidence") if self.has_network else ("evidence",)
+
     @functools.cached_property
     def _scorers(self) -> Mapping[str, Term | Gated]:
         if not self.gate:
@@ -152,8 +157,8 @@ class Model:
             answers.confidence, self.signs(answers, texts) if limits.lines else None
         )
         # Most made-up words share a few letters with a real one, so n-grams judge only if alone.
-        judges = [x for name, x in self.terms.items() if name != FIRST] or self.terms.values()
-        known = np.any([term.knows(texts) for term in judges], axis=0)
+        judged = (term.knows(texts) for name, term in self.terms.items() if name != FIRST)
+        known = np.any([x for x in judged if x is not None] or [self.terms[FIRST].knows(texts)], 0)
         reason[~known], reason[texts.tokens.lengths == 0] = abstention.UNFAMILIAR, abstention.EMPTY
         return answers._replace(reason=reason, cut=texts.cut)
 
@@ -171,19 +176,13 @@ class Model:
         """Measures the memory that a text's answer takes, in characters' worth."""
         return characters(text) + len(self.labels) // 2
 
-    def in_chunks(
-        self, work: Callable[[list[Any]], Result], texts: Iterable[Text]
-    ) -> Iterator[Result]:
-        """Applies `work` to any number of texts, a batch of bounded `size` at a time."""
-        return parallel.in_chunks(work, texts, self.size)
-
     def tokenized(
         self,
         work: Callable[[list[Any], Tokenized], Result],
         items: Iterable[Any],
         text_of: Callable[[Any], Text] = lambda text: text,
     ) -> Iterator[Result]:
-        """As `in_chunks`, but `work` gets the tokens too. Many texts are tokenised on all cores."""
+        """Gives `work` the items and their tokens, a batch of bounded `size` at a time."""
         waiting: collections.deque[list[Any]] = collections.deque()
 
         def texts() -> Iterator[list[Text]]:

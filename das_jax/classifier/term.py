@@ -112,9 +112,9 @@ class Term(abc.ABC):
         """Gives the scale that calibration starts from, beside other terms, for `rows` of data."""
         return 1.0
 
-    def knows(self, texts: Tokenized) -> np.ndarray:
-        """Whether the term knows a word of each text. A text that no term knows abstains."""
-        return np.zeros(len(texts), bool)
+    def knows(self, texts: Tokenized) -> np.ndarray | None:
+        """Whether each text has a word that the term knows, if it can tell. Others abstain."""
+        return None
 
     def familiarity(self, texts: Tokenized, label: np.ndarray) -> Familiarity | None:
         """Compares each text with training texts of its `label` or `NO_LABEL`, if the term can."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from das_jax.audit import HIGHLIGHTS, verdicts
+from das_jax.audit import verdicts
 from das_jax.audit.forbidden import most_alarming
 from das_jax.audit.sentences import MOSTLY
 from das_jax.classifier.model import Model
@@ -28,7 +28,7 @@ def audit_report(
         audit=record,
         model=model,
         origin=origin,
-        trust={highlight: trust(record, highlight) for highlight in HIGHLIGHTS},
+        trust={highlight: trust(record, highlight) for highlight in model.highlights},
         foreign=record["unfamiliar"] > MOSTLY,
         entries=entries,
         all_listed=listed["rows"] and _summary([listed], listed["together"]),

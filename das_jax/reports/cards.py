@@ -11,6 +11,7 @@ from das_jax.classifier.model import Model
 from das_jax.data.examples import Example
 from das_jax.data.label_cells import members
 from das_jax.reports import passages, render, wording
+from das_jax.support.parallel import in_chunks
 
 _Pair = tuple[results.Record, results.Record | None]  # An explanation, and one against a rival.
 
@@ -115,7 +116,7 @@ def explain_as_cards(
             for e, pair in zip(chunk, pairs, strict=True)
         ]
 
-    for cards in model.in_chunks(work, rows):
+    for cards in in_chunks(work, rows, model.size):
         yield from cards
 
 

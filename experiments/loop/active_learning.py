@@ -32,7 +32,7 @@ def _reviewed(model: Model, pool: Examples, corpus: Corpus) -> np.ndarray:
 
 
 def _least_confident(model: Model, pool: Examples, corpus: Corpus) -> np.ndarray:
-    confidence = model.in_chunks(lambda texts: model.predict(texts).confidence, pool)
+    confidence = model.tokenized(lambda _, texts: model.predict(texts).confidence, pool)
     return np.argsort(np.concatenate(list(confidence)))[:STEP]
 
 

@@ -12,7 +12,7 @@ def trained(rows: Examples) -> Model:
 
 
 def answers(model: Model, rows: Examples) -> list:
-    parts = model.in_chunks(lambda texts: model.predict(texts).best.tolist(), rows)
+    parts = model.tokenized(lambda _, texts: model.predict(texts).best.tolist(), rows)
     return [model.labels[number] for part in parts for number in part]
 
 

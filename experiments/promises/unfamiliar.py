@@ -38,7 +38,7 @@ def held_out_texts(path: Path, split: str) -> list[str]:
 
 
 def answered(model: Model, texts: list[str]) -> float:
-    parts = model.in_chunks(lambda part: model.predict(part).abstain, texts)
+    parts = model.tokenized(lambda _, part: model.predict(part).abstain, texts)
     return 100 * float(1 - np.concatenate(list(parts)).mean())
 
 

@@ -1,6 +1,7 @@
 """`--fast`: the n-gram term alone."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose
 from das_jax import DASClassifier
 from das_jax import config as configs
 from das_jax.cli import train
+from das_jax.main import main
 from das_jax.support import parallel
 from das_jax.support.errors import UserError
 
@@ -48,6 +50,19 @@ def test_the_audit_finds_a_word_that_it_uses(run):
     found = DASClassifier.load(run).audit([x["text"] for x in demo_rows(6)], ["poured petrol"])
     assert found["highlights"]["evidence"]["verdict"] == "faithful"
     assert found["integration_error"] < 1e-4
+
+
+def test_no_page_or_verdict_speaks_of_attention(run, tmp_path):
+    data, words = write_rows(tmp_path / "new.csv", demo_rows(25)), tmp_path / "words.txt"
+    words.write_text("poured petrol")
+    clf, pages = DASClassifier.load(run), [run / "report.html"]
+    found = clf.audit(TEXTS, ["poured petrol"])
+    assert "evidence shows it" in found["verdict"][0] and list(found["highlights"]) == ["evidence"]
+    for command, more in ("audit", [f"--forbid={words}"]), ("explain", []):
+        pages.append(tmp_path / f"{command}.html")
+        main([command, f"--model={run}", f"--data={data}", f"--out={pages[-1]}", *more])
+    for page in pages:
+        assert not re.search(r"[ >][Aa]ttention[ <.,]|注意力", page.read_text("utf-8")), page.name
 
 
 def test_predicting_with_it_imports_no_jax(run, tmp_path):

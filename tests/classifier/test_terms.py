@@ -74,6 +74,15 @@ def test_a_new_term_trains_is_stored_explains_and_is_audited(tmp_path, monkeypat
         DASClassifier.load(tmp_path / "model")
 
 
+def test_a_new_term_beside_the_ngrams_alone_leaves_them_to_judge_what_is_familiar(monkeypatch):
+    monkeypatch.setitem(TERMS, "lengths", WordLengths)
+    texts, labels = zip(*(row.values() for row in demo_rows()), strict=True)
+    fitted = DASClassifier({"fast": True}).fit(texts, labels)
+    assert list(fitted.model_.terms) == ["ngrams", "lengths"]
+    assert np.mean(fitted.reasons(texts) == "") > 0.9
+    assert fitted.reasons(["Привет, мир."]).tolist() == ["unfamiliar"]
+
+
 def test_the_predicted_label_is_explained_when_the_cheaper_terms_guess_another(model):
     texts = [row["text"] for row in demo_rows(20)]
     ngrams = dataclasses.replace(model.terms["ngrams"], bias=np.eye(7)[0] * 1e3)
