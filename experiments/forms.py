@@ -44,25 +44,17 @@ def reformed(fields: dict[str, Any], **switches: float) -> Variant:
     return Variant(fields, Form(_Network, {"in_log": 0, "by_prior": 0, "learned": 0} | switches))
 
 
-_SVM = {"keywords.method": "svm", "keywords.size": 100}
-_STRONG = {"loss.supervision_weight": 5}
+_FROM_SVM = {"keywords.method": "svm", "keywords.size": 100, "loss.supervision_weight": 5}
 FORMS = {
     "plain attention": Variant({"model.pooling": "att"}),
     "AS": Variant({"model.pooling": "as"}),
-    "AS, 100 SVM keywords": Variant({"model.pooling": "as"} | _SVM),
-    "AS, 100 SVM keywords, λ = 5": Variant({"model.pooling": "as"} | _SVM | _STRONG),
-    "DAS": reformed({}),
-    "DAS, τ = 0.1": reformed({"model.temperature": 0.1}),
+    "AS, 100 SVM keywords, λ = 5": Variant({"model.pooling": "as"} | _FROM_SVM),
+    "DAS": Variant({}),
+    "DAS, τ = 0.1": Variant({"model.temperature": 0.1}),
     "DAS, learned τ": reformed({}, learned=1),
     "DAS, mean weighted by the prior": reformed({}, by_prior=1),
     "DAS in log space, τ = 2": reformed({"model.temperature": 2}, in_log=1),
-    "DAS in log space, τ = 6": reformed({"model.temperature": 6}, in_log=1),
-    "DAS, λ = 5": reformed(_STRONG),
-    "DAS, 20 SVM keywords": reformed({"keywords.method": "svm"}),
-    "DAS, 100 SVM keywords, λ = 5": reformed(_SVM | _STRONG),
-    "DAS in log space, τ = 2, 100 SVM keywords": reformed(
-        {"model.temperature": 2} | _SVM, in_log=1
-    ),
+    "DAS, 100 SVM keywords, λ = 5": Variant(_FROM_SVM),
 }
 
 

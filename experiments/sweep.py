@@ -8,6 +8,7 @@ import json
 import multiprocessing.connection
 import os
 import re
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -103,16 +104,26 @@ def run(jobs: Sequence[Job], flags: argparse.Namespace) -> list[Done]:
 def _side_by_side(jobs: Sequence[tuple[Path, Job]], workers: int) -> None:
     """Forks, so this process must not have used JAX. A job that fails is left to be tried again."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # They share a GPU's memory.
-    running: dict[Any, Any] = {}
+    running: dict[Any, tuple[Any, int]] = {}
     for folder, job in jobs:
-        if len(running) == workers:
-            running.pop(multiprocessing.connection.wait(running)[0]).join()
-        given = folder, job.work, job.name
-        child = multiprocessing.get_context("fork").Process(target=remembered, args=given)
+        place = len(running)
+        if place == workers:
+            ended, place = running.pop(multiprocessing.connection.wait(running)[0])
+            ended.join()
+        given = place, workers, folder, job
+        child = multiprocessing.get_context("fork").Process(target=_on_own_cores, args=given)
         child.start()
-        running[child.sentinel] = child
-    for child in running.values():
+        running[child.sentinel] = child, place
+    for child, _ in running.values():
         child.join()
+
+
+def _on_own_cores(place: int, workers: int, folder: Path, job: Job) -> None:
+    """XLA starts a thread for each core that it may use, and workers would wait on each other's."""
+    if sys.platform == "linux":
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, cores[place % len(cores) :: workers])
+    remembered(folder, job.work, job.name)
 
 
 def finished(job: Job, flags: argparse.Namespace) -> Done:

@@ -1,5 +1,6 @@
 """The search, the planted biases and the other forms of de-biasing."""
 
+import collections
 import itertools
 import types
 
@@ -25,13 +26,19 @@ def corpus():
 
 
 @pytest.mark.parametrize("method", settings.SEARCHED)
-def test_every_method_gets_sixteen_trials_that_hold_each_pair_of_values(method):
+def test_every_method_gets_eight_trials_that_hold_each_pair_of_values_twice(method):
     trials = tuning.trials(method)
-    assert len(trials) == 16
-    for trial in trials:  # The two kinds of dropout are one factor.
-        trial["dropout"] = trial.pop("model.dropout"), trial.pop("optim.token_dropout")
     for first, second in itertools.combinations(trials[0], 2):
-        assert len({(trial[first], trial[second]) for trial in trials}) == 16
+        pairs = collections.Counter((trial[first], trial[second]) for trial in trials)
+        assert list(pairs.values()) == [2] * 4
+
+
+def test_the_last_trial_mixes_the_better_values_even_if_no_other_did():
+    trials = tuning.trials(settings.DAS)
+    best = {field: values[1] for field, values in tuning.choices(settings.DAS).items()}
+    scores = ({"valid_macro_f1": len(trial.items() & best.items()) / 10} for trial in trials)
+    tried = [tuning.Tried(settings.DAS, x, [y]) for x, y in zip(trials, scores, strict=True)]
+    assert best not in trials and tuning.combined(tried) == best
 
 
 def test_each_method_gets_its_own_winner_and_a_reading_keeps_its_fields(tmp_path):
@@ -45,7 +52,7 @@ def test_each_method_gets_its_own_winner_and_a_reading_keeps_its_fields(tmp_path
     for method, temperature in (settings.PRINTED, 1), (settings.RELEASED, 0.05):
         config = configs.resolve(settings.config(method, flags, {}, {}), 100)
         assert (config.model.temperature, config.loss.supervision_weight) == (temperature, 0.15)
-        assert config.optim.learning_rate == 0.012
+        assert config.optim.learning_rate == 0.008
 
 
 @pytest.mark.parametrize(
