@@ -192,8 +192,7 @@ class Stack:
     def _read_batch(self, params: Params, values: Any, pieces: Any, mask: Any, label: Any) -> Any:
         output = self._traced(values)[0].bind({"params": params})(pieces, mask)
         direction = jax.nn.one_hot(label, self._labels) - 1 / self._labels
-        by_token = 0 * mask[..., None] if output.by_token is None else output.by_token
-        evidence = (by_token * direction[:, None]).sum(-1)
+        evidence = 0.0 * mask if output.kernel is None else output.evidence(direction)
         return output.logits, output.shown(label).weights[..., 0], evidence
 
     def _read(self, params: Params, planned: Any, sizes: Any) -> list[Read]:

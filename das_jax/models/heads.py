@@ -23,13 +23,24 @@ class Output(NamedTuple):
 
     logits: jax.Array  # [B, M]
     attention: Attention
-    by_token: jax.Array | None  # [B, T, M], with a linear head: logits = bias + their sum over T.
+    kernel: jax.Array | None  # [D, M], of a linear head.
     from_cls: Shown | None = None  # Restricted BERT's last attention from [CLS].
 
     def shown(self, labels: jax.Array) -> Shown:
         """Gives the attention that explains each text's label [B]."""
         own = self.attention.weights, self.attention.scores
         return self.from_cls or Shown(*(of_label(values, labels) for values in own))
+
+    def evidence(self, direction: jax.Array) -> jax.Array | None:
+        """Splits `(logits - bias) . direction` [B, M] over the tokens, if the head is linear."""
+        (states, weights, *_), kernel = self.attention, self.kernel
+        if kernel is None:
+            return None
+        if weights.shape[-1] == 1:
+            return weights[..., 0] * jnp.einsum("btd,bd->bt", states, direction @ kernel.T)
+        return jnp.einsum(
+            "btm,bm->bt", weights * per_token(lambda x: x @ kernel, states), direction
+        )
 
 
 class LinearHead(nn.Module):
@@ -39,13 +50,16 @@ class LinearHead(nn.Module):
 
     @nn.compact
     def __call__(self, attention: Attention) -> Output:
-        """Computes logits [B, M], and each token's part of them."""
+        """Computes logits [B, M] from the pooled states."""
         start = nn.initializers.variance_scaling(0.1, "fan_in", "normal")
         project = nn.Dense(self.labels, use_bias=False, kernel_init=start, name="project")
-        # w . sum(a h) = sum(a (w . h)), and the right side needs no [B, M, D] product.
-        by_token = attention.weights * per_token(project, attention.states)
+        states, weights, *_ = attention
+        if weights.shape[-1] == 1:
+            logits = project((weights * states).sum(axis=1))
+        else:  # w . sum(a h) = sum(a (w . h)), and the right side needs no [B, M, D] product.
+            logits = (weights * per_token(project, states)).sum(axis=1)
         bias = self.param("bias", nn.initializers.zeros, self.labels)
-        return Output(bias + by_token.sum(axis=1), attention, by_token)
+        return Output(bias + logits, attention, project.variables["params"]["kernel"])
 
 
 class MLPHead(nn.Module):

@@ -100,7 +100,7 @@ class Network(nn.Module):
         """Pools the states, with no weight on the `muted` tokens [B, T], and applies the head."""
         attention = self.pooling(states, mask, *mean)
         if from_cls:
-            return self.head(attention)._replace(by_token=None, from_cls=from_cls)
+            return self.head(attention)._replace(kernel=None, from_cls=from_cls)
         if muted is not None:
             attention = attention._replace(weights=attention.weights * ~muted[..., None])
         return self.head(attention)

@@ -92,7 +92,4 @@ def read(
 def _reduced(output: Output, label: jax.Array, direction: jax.Array) -> Reading:
     states, weights, *_ = output.attention
     pooled = jnp.einsum("bt,btd->bd", of_label(weights, label)[..., 0], states)
-    evidence = (
-        None if output.by_token is None else jnp.einsum("btm,bm->bt", output.by_token, direction)
-    )
-    return Reading(output.logits, evidence, pooled, output.shown(label))
+    return Reading(output.logits, output.evidence(direction), pooled, output.shown(label))

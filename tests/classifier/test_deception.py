@@ -137,9 +137,9 @@ def test_muting_takes_the_impermissible_terms_out_and_renormalises_nothing():
     bound, marked = module.bind({"params": params}), batch["signal"] > 0
     vectors = bound.embed(batch["pieces"])
     whole, muted = (bound.from_vectors(vectors, batch["mask"], None, marked, x) for x in (0, 1))
-    assert_allclose(
-        muted.logits, whole.logits - (whole.by_token * marked[..., None]).sum(1), atol=1e-5
-    )
+    direction = np.random.default_rng(0).normal(size=whole.logits.shape)
+    lost = ((whole.logits - muted.logits) * direction).sum(1)
+    assert_allclose(lost, (whole.evidence(direction) * marked).sum(1), atol=1e-5)
 
 
 def epochs(*scores, **more):
