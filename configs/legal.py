@@ -14,6 +14,7 @@ from das_jax import config as defaults
 def get_config() -> ConfigDict:
     config = defaults.get_config()
     config.data.source = "cail2018"
+    config.model.encoder = "conv"
     config.model.pooling = "das"
     config.optim.patience = 4
     return config

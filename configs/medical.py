@@ -15,6 +15,7 @@ from das_jax import config as defaults
 def get_config() -> ConfigDict:
     config = defaults.get_config()
     config.data.source = "medical_dialogue"
+    config.model.encoder = "conv"
     config.model.pooling = "das"
     config.optim.patience = 4
     return config

@@ -10,18 +10,15 @@ from experiments import crossed
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},
-    "no de-biasing (`labelwise`)": {"model.pooling": "labelwise"},
-    "no label queries (`as`)": {"model.pooling": "as"},
-    "no keyword supervision": {"loss.supervision_weight": 0},
-    "plain attention (`att`)": {"model.pooling": "att"},
-    "no shared query": {"model.shared_query": False},
-    "no label names": {"data.label_names": 0},
-    "no convolution": {"model.encoder": "embedding"},
+    "no keyword supervision": {"model.pooling": "att"},
     "no word parts": {"text.subwords": False},
     "random word vectors": {"text.vectors": "random"},
     "no token dropout": {"optim.token_dropout": 0},
     "no feature dropout": {"model.dropout": 0},
     "no logit adjustment": {"loss.logit_adjustment": 0},
+    "no label names": {"data.label_names": 0},
+    "with DAS": {"model.pooling": "das"},
+    "with a convolution": {"model.encoder": "conv"},
 }
 
 _TERMS = {

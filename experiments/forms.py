@@ -40,21 +40,24 @@ class _Network(Network):
         return _Reformed(self.config, self.labels)
 
 
-def reformed(fields: dict[str, Any], **switches: float) -> Variant:
-    return Variant(fields, Form(_Network, {"in_log": 0, "by_prior": 0, "learned": 0} | switches))
-
-
+_DAS = {"model.pooling": "das"}
 _FROM_SVM = {"keywords.method": "svm", "keywords.size": 100, "loss.supervision_weight": 5}
+
+
+def reformed(fields: dict[str, Any], **switches: float) -> Variant:
+    form = Form(_Network, {"in_log": 0, "by_prior": 0, "learned": 0} | switches)
+    return Variant(_DAS | fields, form)
+
+
 FORMS = {
     "plain attention": Variant({"model.pooling": "att"}),
-    "AS": Variant({"model.pooling": "as"}),
-    "AS, 100 SVM keywords, λ = 5": Variant({"model.pooling": "as"} | _FROM_SVM),
-    "DAS": Variant({}),
-    "DAS, τ = 0.1": Variant({"model.temperature": 0.1}),
+    "AS": Variant({}),
+    "AS, 100 SVM keywords, λ = 5": Variant(_FROM_SVM),
+    "DAS": Variant(_DAS),
     "DAS, learned τ": reformed({}, learned=1),
     "DAS, mean weighted by the prior": reformed({}, by_prior=1),
     "DAS in log space, τ = 2": reformed({"model.temperature": 2}, in_log=1),
-    "DAS, 100 SVM keywords, λ = 5": Variant(_FROM_SVM),
+    "DAS, 100 SVM keywords, λ = 5": Variant(_DAS | _FROM_SVM),
 }
 
 

@@ -18,6 +18,8 @@ from das_jax.support.errors import UserError, did_you_mean
 
 _READING_NAMES = ("printed", "released", "tuned")
 _READING_ROWS: dict[str, tuple[Any, Any, Any]] = {
+    "model.encoder": ("conv", "conv", "embedding"),
+    "model.pooling": ("das", "das", "as"),
     "model.temperature": (1.0, 0.05, 0.5),
     "model.scores": ("tanh_score", "tanh_states", "linear"),
     "keywords.per_label": (False, True, True),
@@ -33,6 +35,8 @@ READINGS = {
     reading: {name: row[column] for name, row in _READING_ROWS.items()}
     for column, reading in enumerate(_READING_NAMES)
 }
+# With one query, all of a text's labels would get the same attention.
+_FOR_SEVERAL_LABELS = {"model.encoder": "conv", "model.pooling": "das"}
 # The other fields of `data` say how one file was read.
 _SHAPING_DATA = ("data.near_copies", "data.folds", "data.label_names", "data.keep_examples")
 _FILES = (
@@ -89,11 +93,11 @@ def load(source: ConfigLike = None, overrides: Mapping[str, Any] | None = None) 
     return config
 
 
-def resolve(config: ConfigDict, train_rows: int) -> ConfigDict:
-    """Copies a config, filling its open fields from the reading, the encoder and the data size."""
+def resolve(config: ConfigDict, train_rows: int, several_labels: bool = False) -> ConfigDict:
+    """Copies a config, filling its open fields from the reading, the encoder and the data."""
     given = {name: value for name, value in flatten(config).items() if value is not None}
-    values = READINGS[config.reading] | given
-    encoder = ENCODER_DEFAULTS[config.model.encoder]
+    values = READINGS[config.reading] | (_FOR_SEVERAL_LABELS if several_labels else {}) | given
+    encoder = ENCODER_DEFAULTS[values["model.encoder"]]
     unpenalised = "macro_f1" if config.optim.patience else "last"
     by_data = {
         "optim.keep": "low_mass" if hiding(config) else unpenalised,
@@ -161,7 +165,7 @@ def field_named(name: str) -> Field:
 
 def _check_fast(config: ConfigDict) -> None:
     for_network = {
-        "model.encoder": config.model.encoder != FIELDS["model.encoder"].default,
+        "model.encoder": config.model.encoder not in (None, *_READING_ROWS["model.encoder"]),
         "reading": config.reading != FIELDS["reading"].default,
         "ngrams.enabled": config.ngrams.enabled is False,
         "deception.weight": config.deception.weight,

@@ -16,9 +16,13 @@ MODEL_FIELDS = {
     "keywords.size": Field(int, "Words in a list. By reading: 1000 in one, 20 a label.", low=1),
     "keywords.file": Field("", "An edited list from `das-jax keywords` to use instead."),
     "keywords.use_rationales": Field(False, "Supervise with a row's `rationale` spans, if any."),
-    "model.encoder": Field("conv", "The encoder.", tuple(ENCODER_DEFAULTS)),
+    "model.encoder": Field(
+        str, "The encoder. By reading; conv with several labels a text.", tuple(ENCODER_DEFAULTS)
+    ),
     "model.pooling": Field(
-        "das", "The pooling; labelwise is w/o wb.", ("plain", "att", "as", "labelwise", "das")
+        str,
+        "The pooling; labelwise is w/o wb. By reading; das with several labels a text.",
+        ("plain", "att", "as", "labelwise", "das"),
     ),
     "model.width": Field(64, "The size of a word vector.", low=1, high=4096),
     "model.hidden": Field(

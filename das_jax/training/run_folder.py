@@ -21,7 +21,7 @@ from das_jax.support.errors import Stopped, UserError, listing
 from das_jax.support.store import Store
 from das_jax.training.hosts import Hosts
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 PRIVATE = 0o600
 RECORD, METRICS = "run.json", "metrics.json"  # Written first, and last.
 
@@ -33,6 +33,7 @@ SECOND_TRAINING = f"{SCRATCH}/second"
 _FREE_TO_CHANGE = ("data.path", "data.more_paths", "optim.micro_batches", "optim.save_minutes")
 _BEFORE_THE_FIELD = {name: x.before for name, x in FIELDS.items() if x.before is not None}
 FAST_BEFORE_FORMAT_5 = {"fast": False, "pretrained.enabled": False}  # It kept the network.
+_DEFAULTS_BEFORE_FORMAT_6 = {"model.encoder": "conv", "model.pooling": "das"}
 _FOLDERS = ("checkpoints", "tensorboard")
 _FILES = ("config.json", "data.json", "history.json", "report.html", SPLIT, TRAINED_ROWS, METRICS)
 _OUTPUTS = (*_FOLDERS, "model", *_FILES)
@@ -80,7 +81,8 @@ class RunFolder(contextlib.ExitStack):
         for path in paths if self._hosts.leads else ():
             if _record(path) and _has_checkpoint(path) and not (path / METRICS).exists():
                 before, own = _recorded_fields(path), _earlier_fields(path)
-                if own and all(now.get(x) in (None, before[x]) for x in before.keys() - own.keys()):
+                compared = before.keys() - (own.keys() - _DEFAULTS_BEFORE_FORMAT_6.keys())
+                if own and all(now.get(x) in (None, before[x]) for x in compared):
                     lacked, self._path = own, self._path or self.enter_context(_held(path))
                     break
         return configs.load(config, self._hosts.gather(lacked)[0])
@@ -204,6 +206,8 @@ def _earlier_fields(path: Path) -> dict[str, Any]:
     own = {name: x for name, x in _BEFORE_THE_FIELD.items() if name not in before}
     if record["format_version"] < 5 and before.get("fast"):
         own |= FAST_BEFORE_FORMAT_5
+    if record["format_version"] < 6:
+        own |= _DEFAULTS_BEFORE_FORMAT_6.items() & before.items()
     return record.get("earlier_fields", {}) | own
 
 

@@ -18,7 +18,7 @@ from experiments.deception import settings
 _PLAIN = {"model.pooling": "att", "ngrams.enabled": False}  # One query, and no n-gram term.
 _SMALL = {"model.width": 32, "model.hidden": 32, "optim.epochs": 8, "optim.token_dropout": 0.1}
 ENCODERS: dict[str, dict[str, Any]] = {
-    "conv": {},  # The default model.
+    "conv": {"model.pooling": "das"},
     "embedding": _PLAIN | _SMALL,
     "bilstm": _PLAIN | _SMALL,
     "bert": _PLAIN

@@ -162,6 +162,7 @@ def test_an_experts_keywords_draw_the_attention(config, tmp_path):
             "optim.patience": 0,
             "loss.supervision_weight": 20,
             "keywords": fields,
+            "model": {"encoder": "conv", "pooling": "das"},
         }
         model = fit(corpus, prepare(corpus, configs.load(config, heavy))).model
         return model.explain(["On day 3 the defendant robbed a shop"]).attention[1]
@@ -208,3 +209,17 @@ main.main(sys.argv[1:])
     command = sys.executable, "-c", script, "--config=demo", *TINY_FLAGS
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert not re.findall(r"in the background: ((?:sklearn|scipy|das_jax)\S*)", done.stdout)
+
+
+@pytest.mark.parametrize(
+    ("fields", "several_labels", "expected"),
+    [
+        ({}, False, ("embedding", "as")),
+        ({}, True, ("conv", "das")),
+        ({"reading": "released"}, False, ("conv", "das")),
+        ({"model.pooling": "att"}, True, ("conv", "att")),
+    ],
+)
+def test_the_network_follows_the_reading_and_the_labels(fields, several_labels, expected):
+    model = configs.resolve(configs.load(fields), 1000, several_labels).model
+    assert (model.encoder, model.pooling) == expected

@@ -188,3 +188,15 @@ def test_an_earlier_releases_command_resumes_its_run_though_the_preset_has_chang
     train.train(configs.load(load(path, "config.json"), {"model.dropout_kind": "element"}), folder)
     assert "Epoch 1/" not in capsys.readouterr().out
     assert load(folder, "config.json")["model"]["dropout_kind"] == "channel"
+
+
+def test_an_earlier_releases_run_keeps_the_defaults_that_it_began_with(tmp_path, capsys):
+    folder = shutil.copytree(ROOT / "tests/stored/run-format-3/unfinished", tmp_path / "run")
+    fields = configs.flatten(load(folder, "config.json"))
+    began = {name: fields.pop(name) for name in ("model.encoder", "model.pooling")}
+    assert list(began.values()) == ["conv", "das"]
+    with pytest.raises(UserError, match=r"unfinished run with other .*model\.encoder"):
+        train.train(configs.load(fields, {"model.encoder": "bilstm"}), folder)
+    train.train(configs.load(fields), folder)
+    assert "Epoch 1/" not in capsys.readouterr().out
+    assert began.items() <= configs.flatten(load(folder, "config.json")).items()
