@@ -155,20 +155,22 @@ def test_two_rows_train_and_abstain(tmp_path):
 
 
 def test_an_experts_keywords_draw_the_attention(config, tmp_path):
-    def attention_on_day(**fields):
+    def attention_on_day(model, **fields):
         corpus = load_corpus(config)
         heavy = {
             "optim.epochs": 6,
             "optim.patience": 0,
             "loss.supervision_weight": 20,
             "keywords": fields,
-            "model": {"encoder": "conv", "pooling": "das"},
+            "model": model,
         }
         model = fit(corpus, prepare(corpus, configs.load(config, heavy))).model
         return model.explain(["On day 3 the defendant robbed a shop"]).attention[1]
 
     path = write_rows(tmp_path / "k.csv", [{"label": "", "keyword": "Day"}])
-    assert attention_on_day(file=path) > 1 / 8 > 2 * attention_on_day()  # An even share is 1/8.
+    das, even = {"encoder": "conv", "pooling": "das"}, 1 / 8
+    assert attention_on_day(das, file=path) > even > 2 * attention_on_day(das)
+    assert attention_on_day({}, file=path) > even > attention_on_day({})
 
 
 @pytest.mark.parametrize(

@@ -45,10 +45,10 @@ def test_the_benchmark_scores_both_methods_and_reuses_its_runs(data, tmp_path, m
 
 @pytest.mark.experiment
 def test_the_ablation_gives_each_part_an_interval(data, tmp_path):
-    ablation.main([*data, "--folds=1", "--seeds=1", "--variants", "no convolution"])
+    ablation.main([*data, "--folds=1", "--seeds=1", "--variants", "with DAS"])
     default, *rows = read_table(tmp_path / "out/ablation-demo.csv")
     assert float(default["Macro-F1"]) > 90
-    assert [row["Variant"] for row in rows] == ["no n-gram term", "no network", "no convolution"]
+    assert [row["Variant"] for row in rows] == ["no n-gram term", "no network", "with DAS"]
     for row in rows:
         assert float(row["Macro-F1 low"]) <= float(row["Macro-F1"]) <= float(row["Macro-F1 high"])
 
