@@ -16,16 +16,11 @@ class Network(nn.Module):
     def __init__(self, words: int, labels: int, width: int) -> None:
         super().__init__()
         self.vectors = nn.Embedding(words, width)
-        self.window = nn.Conv1d(width, width, 3, padding=1)
-        self.shared, self.queries, self.project = (nn.Linear(width, n) for n in (1, labels, labels))
+        self.query, self.project = nn.Linear(width, 1), nn.Linear(width, labels)
 
     def forward(self, ids: torch.Tensor) -> torch.Tensor:
         vectors = self.vectors(ids)
-        states = vectors + self.window(vectors.mT).mT.relu()
-        shared = self.shared(states)
-        weights = (shared + self.queries(states)).softmax(1)
-        weights = (shared + 2 * (weights - weights.mean(2, keepdim=True))).softmax(1)
-        return (weights * self.project(states)).sum(1)
+        return self.project((self.query(vectors).softmax(1) * vectors).sum(1))
 
 
 def audit_seconds(texts: list[str], labels: int, width: int, one_out: float) -> float:
