@@ -18,7 +18,8 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no logit adjustment": {"loss.logit_adjustment": 0},
     "no label names": {"data.label_names": 0},
     "with DAS": {"model.pooling": "das"},
-    "with a convolution": {"model.encoder": "conv"},
+    "never a convolution": {"model.encoder": "embedding"},
+    "always a convolution": {"model.encoder": "conv"},
 }
 
 _TERMS = {

@@ -26,7 +26,7 @@ from experiments import baselines, splits, sweep
 
 def job(name: str, corpus: Corpus, config: ConfigDict, baseline: str = "") -> sweep.Job:
     """Trains `config`, or a baseline on the tokens that it would read."""
-    config = configs.resolve(config, len(corpus.train), corpus.several)
+    config = corpus.resolved(config)
     work = functools.partial(baselines.train, baseline) if baseline else train
     return sweep.Job(name, [baseline, key(corpus, config)], functools.partial(work, corpus, config))
 

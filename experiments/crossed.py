@@ -17,6 +17,7 @@ from experiments.tables import Spread, Table
 
 _VALID_SHARE = 0.1  # Of a fold's other rows. They set the scales of the terms.
 _HIGHLIGHTS = "attention", "evidence"
+_PROMISES = 0.95, 0.97
 
 
 class Variant(NamedTuple):
@@ -46,6 +47,18 @@ class Scored:
     def plausibility(self, variant: str, highlight: str) -> Spread:
         seeds = self.results[variant]
         return Spread.of([np.mean([run["plausibility"][highlight] for run in x]) for x in seeds])
+
+    def answerable(self, variant: str, accuracy: float) -> Spread:
+        """The largest share of the rows, in percent, whose surest answers reach this accuracy."""
+        shares = []
+        for answers, sure in zip(
+            *(self.pooled(Row(variant, part)) for part in ("predictions", "confidence")),
+            strict=True,
+        ):
+            right = (np.array(answers, object) == self.judge.gold)[np.argsort(sure)[::-1]]
+            rows = np.arange(1, len(right) + 1)
+            shares.append(100 * rows[right.cumsum() >= accuracy * rows].max(initial=0) / len(right))
+        return Spread.of(shares)
 
     @property
     def is_marked(self) -> bool:
@@ -102,13 +115,20 @@ def plausibility(title: str, sets: Sequence[Scored]) -> Table:
     return Table(f"{title}: average precision on marked passages", header, lines)
 
 
+def answerable(title: str, sets: Sequence[Scored]) -> Table:
+    columns = list(itertools.product(sets, _PROMISES))
+    lines = [[v, *(x.answerable(v, level) for x, level in columns)] for v in sets[0].results]
+    header = ["Variant", *(f"{x.name}, {level:.0%}" for x, level in columns)]
+    return Table(f"{title}: rows that could be answered at an accuracy", header, lines)
+
+
 def compare(
     title: str,
     variants: Mapping[str, Variant],
     flags: argparse.Namespace,
     more: Mapping[str, Row] = {},
 ) -> None:
-    """Writes a table for each set, one of their means, and one of plausibility."""
+    """Writes a table for each set, and those of their means, answerable rows and plausibility."""
     first, seeds = next(iter(variants)), range(flags.seeds)
     chosen = {name: variants[name] for name in [first, *flags.variants]}
     folds, planned = {}, []
@@ -133,5 +153,6 @@ def compare(
     # With two labels there is no tail to speak of.
     if len(tailed := [x for x in sets if len(x.judge.counts) > 2]) > 1:
         changes(title.title(), tailed, rows).write(flags.out / title)
+    answerable(title.title(), sets).write(flags.out / f"{title}-answerable")
     if marked_sets := [x for x in sets if x.is_marked]:
         plausibility(title.title(), marked_sets).write(flags.out / f"{title}-plausibility")

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
-from das_jax import config as configs
 from das_jax.audit.measures import average_precision
 from das_jax.classifier import calibration
 from das_jax.classifier.model import Model
@@ -61,7 +60,7 @@ def results(
     runs: Sequence[Run], flags: argparse.Namespace, others: Sequence[sweep.Job] = ()
 ) -> list[sweep.Done]:
     """Each run's result, from an earlier call if there was one; then those of the `others`."""
-    runs = [run._replace(config=configs.resolve(run.config, len(run.corpus.train))) for run in runs]
+    runs = [run._replace(config=run.corpus.resolved(run.config)) for run in runs]
     if any(run.config.model.encoder == "bert" or run.config.deception.weight for run in runs):
         raise UserError("These studies take neither BERT nor a penalty. Use experiments.grid.")
     folders = [sweep.folder_of(sweep.Job(run.name, _key(run), print), flags) for run in runs]
@@ -170,6 +169,7 @@ def _measured(model: Model, config: ConfigDict, test: _Seen) -> dict[str, Any]:
     logits = {"predictions": model.total(parts)} | (parts if len(parts) > 1 else {})
     epoch = best_epoch(history, config.optim.keep)
     return {name: [str(model.labels[n]) for n in x.argmax(1)] for name, x in logits.items()} | {
+        "confidence": model.rule.answer(logits["predictions"]).confidence.tolist(),
         "history": history,
         "epoch": epoch,
         "valid_macro_f1": history[epoch - 1]["valid_macro_f1"],

@@ -54,7 +54,7 @@ def make_batch():
 
 def build(noise=0.0, deception=None, precision="float32", **fields):
     small = {"width": 8, "hidden": 8, "heads": 2, "dropout": 0.1, "layers": 1, "window": 4}
-    small |= {"encoder": "conv", "pooling": "das"}  # The default has less that could go wrong.
+    small["pooling"] = "das"  # The default has less that could go wrong.
     reading = fields.pop("reading", "tuned")
     given = {"reading": reading, "model": small | fields, "deception": deception or {}}
     config = configs.resolve(configs.load(given, {"optim.precision": precision}), 1)

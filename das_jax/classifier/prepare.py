@@ -217,7 +217,7 @@ def prepare(
     `unpenalised` is the model that `deception.reference` names, if it names one.
     """
     assert bool(unpenalised) == bool(config.deception.reference)
-    config = configs.resolve(config, len(corpus.train), corpus.several)
+    config = corpus.resolved(config)
     text, impermissible = config.text, find_impermissible(corpus, config)
     preprocessor = Preprocessor(make_tokenizer(config), text.max_tokens, impermissible)
     absent = absent_words(corpus.train, preprocessor)

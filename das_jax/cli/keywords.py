@@ -4,7 +4,6 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from das_jax import config as configs
 from das_jax.classifier.prepare import make_tokenizer
 from das_jax.data.corpus import load_corpus
 from das_jax.keywords import select
@@ -17,7 +16,7 @@ def keywords(config: ConfigDict, out: Path) -> None:
     corpus = load_corpus(config)
     for note in corpus.notes:
         print(note)
-    config = configs.resolve(config, len(corpus.train))
+    config = corpus.resolved(config)
     examples, texts = Preprocessor(make_tokenizer(config), config.text.max_tokens).corpus(
         corpus.train
     )

@@ -18,7 +18,6 @@ from das_jax.support.errors import UserError, did_you_mean
 
 _READING_NAMES = ("printed", "released", "tuned")
 _READING_ROWS: dict[str, tuple[Any, Any, Any]] = {
-    "model.encoder": ("conv", "conv", "embedding"),
     "model.pooling": ("das", "das", "as"),
     "model.temperature": (1.0, 0.05, 0.5),
     "model.scores": ("tanh_score", "tanh_states", "linear"),
@@ -35,8 +34,6 @@ READINGS = {
     reading: {name: row[column] for name, row in _READING_ROWS.items()}
     for column, reading in enumerate(_READING_NAMES)
 }
-# With one query, all of a text's labels would get the same attention.
-_FOR_SEVERAL_LABELS = {"model.encoder": "conv", "model.pooling": "das"}
 # The other fields of `data` say how one file was read.
 _SHAPING_DATA = ("data.near_copies", "data.folds", "data.label_names", "data.keep_examples")
 _FILES = (
@@ -93,10 +90,17 @@ def load(source: ConfigLike = None, overrides: Mapping[str, Any] | None = None) 
     return config
 
 
-def resolve(config: ConfigDict, train_rows: int, several_labels: bool = False) -> ConfigDict:
+def resolve(
+    config: ConfigDict, train_rows: int, several_labels: bool = False, long_texts: bool = False
+) -> ConfigDict:
     """Copies a config, filling its open fields from the reading, the encoder and the data."""
     given = {name: value for name, value in flatten(config).items() if value is not None}
-    values = READINGS[config.reading] | (_FOR_SEVERAL_LABELS if several_labels else {}) | given
+    network = {"model.encoder": "conv"}
+    if several_labels:  # With one query, all of a text's labels would get the same attention.
+        network["model.pooling"] = "das"
+    elif long_texts and config.reading == "tuned":  # There the convolution only costs time.
+        network["model.encoder"] = "embedding"
+    values = READINGS[config.reading] | network | given
     encoder = ENCODER_DEFAULTS[values["model.encoder"]]
     unpenalised = "macro_f1" if config.optim.patience else "last"
     by_data = {
@@ -165,7 +169,7 @@ def field_named(name: str) -> Field:
 
 def _check_fast(config: ConfigDict) -> None:
     for_network = {
-        "model.encoder": config.model.encoder not in (None, *_READING_ROWS["model.encoder"]),
+        "model.encoder": config.model.encoder not in (None, "conv", "embedding"),
         "reading": config.reading != FIELDS["reading"].default,
         "ngrams.enabled": config.ngrams.enabled is False,
         "deception.weight": config.deception.weight,

@@ -17,7 +17,9 @@ MODEL_FIELDS = {
     "keywords.file": Field("", "An edited list from `das-jax keywords` to use instead."),
     "keywords.use_rationales": Field(False, "Supervise with a row's `rationale` spans, if any."),
     "model.encoder": Field(
-        str, "The encoder. By reading; conv with several labels a text.", tuple(ENCODER_DEFAULTS)
+        str,
+        "The encoder. By data: conv, or embedding for long texts with one label.",
+        tuple(ENCODER_DEFAULTS),
     ),
     "model.pooling": Field(
         str,

@@ -25,6 +25,9 @@ _NONE = np.zeros(0, np.uint64)
 _FEW_TEXTS, _FEW_VALID, _FEW_GROUPS = 4000, 300, 50  # Fewer are cross-fitted,
 _CROSS_FITTED_CHARACTERS = 2_000_000  # unless that would take too long.
 
+_MEASURED_TEXTS = 2000
+_LONG_TEXT_BYTES = 500  # In UTF-8, about 100 tokens of Chinese and of English alike.
+
 
 @dataclasses.dataclass(frozen=True)
 class Corpus:
@@ -74,6 +77,13 @@ class Corpus:
             if "weights" in examples.known:
                 digest.update(examples.weights.tobytes())
         return digest.hexdigest()
+
+    def resolved(self, config: ConfigDict) -> ConfigDict:
+        """Copies a config, filling its open fields to suit the training split."""
+        sample = self.train[:: 1 + len(self.train) // _MEASURED_TEXTS]
+        size = sum(len(example.text.encode(errors="replace")) for example in sample)
+        are_long = size >= _LONG_TEXT_BYTES * len(sample)
+        return configs.resolve(config, len(self.train), self.several, are_long)
 
     def is_unseen(self, split: str) -> np.ndarray:
         """Marks the rows of `valid` or `test` whose group has no row in an earlier split."""

@@ -62,7 +62,7 @@ def importance(source: Source) -> np.ndarray:
     """Trains the mask, and gives each word's probability of passing it; 0 for rare words."""
     tokens, labels, seed = source.tokens, source.label_numbers, source.config.seed
     # Mean pooling, so that no attention can do the mask's work.
-    own = {"model.encoder": "conv", "model.pooling": "plain", "optim.token_dropout": 0}
+    own = {"model.pooling": "plain", "optim.token_dropout": 0}
     config, text = configs.resolve(configs.load(own), len(tokens)), source.config.text
     vocabulary = build_vocabulary(tokens, False, text.min_documents, text.max_vocabulary)
     pieces = vocabulary.encode(tokens.words)[0]

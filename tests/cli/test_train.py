@@ -17,7 +17,7 @@ from das_jax.classifier import evaluation, storage
 from das_jax.classifier.fit import fit
 from das_jax.classifier.prepare import prepare
 from das_jax.cli import train
-from das_jax.data.corpus import load_corpus
+from das_jax.data.corpus import Corpus, load_corpus
 from das_jax.data.examples import Example, Examples
 from das_jax.inference import folder
 from das_jax.support.errors import UserError
@@ -168,7 +168,7 @@ def test_an_experts_keywords_draw_the_attention(config, tmp_path):
         return model.explain(["On day 3 the defendant robbed a shop"]).attention[1]
 
     path = write_rows(tmp_path / "k.csv", [{"label": "", "keyword": "Day"}])
-    das, even = {"encoder": "conv", "pooling": "das"}, 1 / 8
+    das, even = {"pooling": "das"}, 1 / 8
     assert attention_on_day(das, file=path) > even > 2 * attention_on_day(das)
     assert attention_on_day({}, file=path) > even > attention_on_day({})
 
@@ -214,14 +214,18 @@ main.main(sys.argv[1:])
 
 
 @pytest.mark.parametrize(
-    ("fields", "several_labels", "expected"),
+    ("fields", "text", "label", "expected"),
     [
-        ({}, False, ("embedding", "as")),
-        ({}, True, ("conv", "das")),
-        ({"reading": "released"}, False, ("conv", "das")),
-        ({"model.pooling": "att"}, True, ("conv", "att")),
+        ({}, "word " * 90, "a", ("conv", "as")),
+        ({}, "word " * 110, "a", ("embedding", "as")),
+        ({}, "盗窃" * 90, "a", ("embedding", "as")),
+        ({}, "word " * 110, ("a", "b"), ("conv", "das")),
+        ({"reading": "released"}, "word " * 110, "a", ("conv", "das")),
+        ({"model.encoder": "conv", "model.pooling": "att"}, "word " * 110, "a", ("conv", "att")),
     ],
+    ids=["short", "long", "long Chinese", "several labels", "the authors' reading", "as asked"],
 )
-def test_the_network_follows_the_reading_and_the_labels(fields, several_labels, expected):
-    model = configs.resolve(configs.load(fields), 1000, several_labels).model
+def test_the_network_follows_the_texts_and_the_labels(fields, text, label, expected):
+    rows = Examples.of([Example(text, label)] * 3)
+    model = Corpus("rows", rows, rows[:0], rows[:0]).resolved(configs.load(fields)).model
     assert (model.encoder, model.pooling) == expected
