@@ -18,7 +18,6 @@ from das_jax.support.errors import UserError, did_you_mean
 
 _READING_NAMES = ("printed", "released", "tuned")
 _READING_ROWS: dict[str, tuple[Any, Any, Any]] = {
-    "model.pooling": ("das", "das", "as"),
     "model.temperature": (1.0, 0.05, 0.5),
     "model.scores": ("tanh_score", "tanh_states", "linear"),
     "keywords.per_label": (False, True, True),
@@ -34,6 +33,7 @@ READINGS = {
     reading: {name: row[column] for name, row in _READING_ROWS.items()}
     for column, reading in enumerate(_READING_NAMES)
 }
+_DEFAULT_ENCODERS = None, "conv", "embedding"
 # The other fields of `data` say how one file was read.
 _SHAPING_DATA = ("data.near_copies", "data.folds", "data.label_names", "data.keep_examples")
 _FILES = (
@@ -95,11 +95,10 @@ def resolve(
 ) -> ConfigDict:
     """Copies a config, filling its open fields from the reading, the encoder and the data."""
     given = {name: value for name, value in flatten(config).items() if value is not None}
-    network = {"model.encoder": "conv"}
-    if several_labels:  # With one query, all of a text's labels would get the same attention.
-        network["model.pooling"] = "das"
-    elif long_texts and config.reading == "tuned":  # There the convolution only costs time.
-        network["model.encoder"] = "embedding"
+    network = {"model.encoder": "conv", "model.pooling": "das"}
+    is_default = config.reading == "tuned" and config.model.encoder in _DEFAULT_ENCODERS
+    if is_default and not several_labels:  # The least that docs/results.md shows to be needed.
+        network = {"model.encoder": "embedding" if long_texts else "conv", "model.pooling": "as"}
     values = READINGS[config.reading] | network | given
     encoder = ENCODER_DEFAULTS[values["model.encoder"]]
     unpenalised = "macro_f1" if config.optim.patience else "last"
@@ -169,7 +168,7 @@ def field_named(name: str) -> Field:
 
 def _check_fast(config: ConfigDict) -> None:
     for_network = {
-        "model.encoder": config.model.encoder not in (None, "conv", "embedding"),
+        "model.encoder": config.model.encoder not in _DEFAULT_ENCODERS,
         "reading": config.reading != FIELDS["reading"].default,
         "ngrams.enabled": config.ngrams.enabled is False,
         "deception.weight": config.deception.weight,

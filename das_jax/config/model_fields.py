@@ -23,7 +23,7 @@ MODEL_FIELDS = {
     ),
     "model.pooling": Field(
         str,
-        "The pooling; labelwise is w/o wb. By reading; das with several labels a text.",
+        "The pooling; labelwise is w/o wb. In the default model for one label as, else das.",
         ("plain", "att", "as", "labelwise", "das"),
     ),
     "model.width": Field(64, "The size of a word vector.", low=1, high=4096),

@@ -221,9 +221,10 @@ main.main(sys.argv[1:])
         ({}, "盗窃" * 90, "a", ("embedding", "as")),
         ({}, "word " * 110, ("a", "b"), ("conv", "das")),
         ({"reading": "released"}, "word " * 110, "a", ("conv", "das")),
+        ({"model.encoder": "bilstm"}, "word " * 110, "a", ("bilstm", "das")),
         ({"model.encoder": "conv", "model.pooling": "att"}, "word " * 110, "a", ("conv", "att")),
     ],
-    ids=["short", "long", "long Chinese", "several labels", "the authors' reading", "as asked"],
+    ids=["short", "long", "long Chinese", "several labels", "released", "BiLSTM", "as asked"],
 )
 def test_the_network_follows_the_texts_and_the_labels(fields, text, label, expected):
     rows = Examples.of([Example(text, label)] * 3)
