@@ -158,7 +158,8 @@ class Model:
         )
         # Most made-up words share a few letters with a real one, so n-grams judge only if alone.
         judged = (term.knows(texts) for name, term in self.terms.items() if name != FIRST)
-        known = np.any([x for x in judged if x is not None] or [self.terms[FIRST].knows(texts)], 0)
+        told: list[Any] = [x for x in judged if x is not None] or [self.terms[FIRST].knows(texts)]
+        known = np.any(told, axis=0)
         reason[~known], reason[texts.tokens.lengths == 0] = abstention.UNFAMILIAR, abstention.EMPTY
         return answers._replace(reason=reason, cut=texts.cut)
 
