@@ -10,7 +10,7 @@ import copy
 import dataclasses
 import functools
 import types
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
@@ -90,7 +90,8 @@ class Stack:
         tasks = list(map(task.make_task, self.terms, members))
         optim = configs.load(self._config, {"optim.learning_rate": 1}).optim
         optimiser = make_optimiser(optim, max(t.steps_per_epoch for t in tasks) * optim.epochs, {})
-        step = jax.jit(jax.vmap(functools.partial(self._step, optimiser)), donate_argnums=0)
+        vectorised = jax.vmap if len(members) > 1 else _on_the_only_member
+        step = jax.jit(vectorised(functools.partial(self._step, optimiser)), donate_argnums=0)
         template = copy.copy(self.terms[0])
         template.module = self._traced({k: x[0] for k, x in jax.device_get(self._values).items()})[
             0
@@ -234,6 +235,16 @@ def _in_step(streams: Iterable[Iterable[Batch]]) -> list[Batch]:
             taken = [queue[n][1] if n < len(queue) else zeros for queue in queues]
             placed.append((place, {name: np.stack([x[name] for x in taken]) for name in like}))
     return [batch for _, batch in sorted(placed, key=lambda pair: pair[0])]
+
+
+def _on_the_only_member(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `jax.vmap` over an axis of one, which on a CPU would make the step a tenth slower."""
+
+    def mapped(*stacks: Any) -> Any:
+        result = function(*jax.tree.map(lambda x: x[0], stacks))
+        return jax.tree.map(lambda x: x[None], result)
+
+    return mapped
 
 
 def _where(condition: jax.Array, new: Any, old: Any) -> Any:

@@ -106,7 +106,7 @@ def main(arguments: list[str] | None = None) -> None:
         for wanted, seed in itertools.product(GINIS, range(flags.seeds)):
             corpus = biased(whole, wanted, seed)
             for method in settings.MAIN:
-                config = settings.config(method, flags, {}, {"seed": seed})
+                config = settings.config(name, method, flags, {}, {"seed": seed})
                 config = settings.for_share(config, len(whole.train), len(corpus.train))
                 called = f"{name}: {method}, Gini {wanted}, seed {seed}"
                 planned.append(runs.Run(called, corpus, config, watched=[[WORD]]))

@@ -28,7 +28,7 @@ KEYWORD_METHODS = {"AS (YAKE)": "yake", "AS (AdaptKeyBERT)": "keybert", "AS (VMa
 SIZES = (5, 20, 80)  # Of each label's list.
 SHARES = (0.25, 0.5, 1.0)
 
-_OF_TRAINING = "optim.learning_rate", "model.dropout", "optim.token_dropout"
+_OF_TRAINING = "optim.epochs", "optim.learning_rate", "model.dropout", "optim.token_dropout"
 _OF_READING = "model.temperature", "loss.supervision_weight", "keywords.size"
 _POOLINGS = {"": "plain", "+ATT": "att", "+AS": "as", "+DAS": "das"}
 TABLE_3 = {
@@ -83,15 +83,20 @@ def parser(description: str | None, sets: Sequence[str]) -> argparse.ArgumentPar
 
 
 def config(
-    method: str, flags: argparse.Namespace, usual: Mapping[str, Any], more: Mapping[str, Any]
+    data: str,
+    method: str,
+    flags: argparse.Namespace,
+    usual: Mapping[str, Any],
+    more: Mapping[str, Any],
 ) -> ConfigDict:
-    """The preset, then its file's `TUNED[encoder, pooling]` if it has one, then the rest."""
+    """The preset, then the winner in its file's `TUNED` if there is one, then the rest."""
     fields, (preset, tuned) = SETTINGS[method].fields, _preset(flags.preset)
-    kind = fields.get("model.encoder", "bilstm"), fields.get("model.pooling", "das")
-    own = tuned.get(kind) or tuned.get((kind[0], "att"), {})  # Mean pooling is not searched.
+    encoder, pooling = fields.get("model.encoder", "bilstm"), fields.get("model.pooling", "das")
+    kind = encoder, "att" if pooling == "plain" else pooling  # Mean pooling is not searched.
+    own = tuned.get((data, *kind)) or tuned.get(kind, {})
     # Another reading brings its own temperature, weight and lists.
     own = {k: v for k, v in own.items() if "reading" not in fields or k in _OF_TRAINING}
-    unset = dict.fromkeys(_OF_READING if tuned else ())
+    unset = dict.fromkeys(_OF_READING if own else ())
     return configs.load(
         preset, {**unset, **usual, **own, **dict(flags.overrides), **fields, **more}
     )
@@ -106,7 +111,7 @@ def for_share(config: ConfigDict, rows: int, kept: float) -> ConfigDict:
 
 
 @functools.cache
-def _preset(name: str) -> tuple[ConfigDict, dict[tuple[str, str], dict[str, Any]]]:
+def _preset(name: str) -> tuple[ConfigDict, dict[tuple[str, ...], dict[str, Any]]]:
     config = configs.load(name)
     path = name if Path(name).is_file() else configs.presets()[Path(name).stem]
     return config, runpy.run_path(str(path)).get("TUNED", {})

@@ -27,6 +27,7 @@ _LEAST_SHARE = 0.05  # A word occurs in a label if this share of the label's tra
 class Study:
     name: str
     flags: argparse.Namespace
+    with_winners: bool = True  # Those that the preset has for this data set.
     done: dict[str, list[sweep.Done]] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
@@ -59,7 +60,8 @@ class Study:
 
     def config(self, method: str, more: Mapping[str, Any]) -> ConfigDict:
         fields = {"text.max_tokens": _MEDICAL_TOKENS} if self.task == 1 else {}
-        return settings.config(method, self.flags, fields, more)
+        data = self.name if self.with_winners else ""
+        return settings.config(data, method, self.flags, fields, more)
 
     def baseline(self, method: str) -> sweep.Job:
         name, kind = f"{self.name}: {method}", settings.SETTINGS[method].baseline

@@ -29,6 +29,7 @@ def prepared(step, fields):
     ("shared", "own", "steps"),
     [
         ({"optim.token_dropout": 0}, [FIRST, SECOND], [4, 4]),
+        ({"optim.token_dropout": 0}, [SECOND], [4]),
         (
             {"model.encoder": "bilstm", "optim.schedule": "constant", "optim.token_dropout": 0},
             [FIRST | {"model.pooling": "att", "optim.epochs": 2}, SECOND | {"model.pooling": "as"}],

@@ -17,6 +17,7 @@ from das_jax.data.corpus import make_corpus
 from das_jax.data.examples import Example
 from experiments import crossed, forms, runs
 from experiments.das import mechanism, settings, tuning
+from experiments.das.study import Study
 
 
 @pytest.fixture(scope="module")
@@ -33,26 +34,36 @@ def test_every_method_gets_eight_trials_that_hold_each_pair_of_values_twice(meth
         assert list(pairs.values()) == [2] * 4
 
 
-def test_the_last_trial_mixes_the_better_values_even_if_no_other_did():
-    trials = tuning.trials(settings.DAS)
-    best = {field: values[1] for field, values in tuning.choices(settings.DAS).items()}
-    scores = ({"valid_macro_f1": len(trial.items() & best.items()) / 10} for trial in trials)
-    tried = [tuning.Tried(settings.DAS, x, [y]) for x, y in zip(trials, scores, strict=True)]
-    assert best not in trials and tuning.combined(tried) == best
+def test_a_method_has_a_winner_on_each_data_set():
+    scores = [("a", "ATT", 1), ("a", "ATT", 2), ("a", "AS", 5), ("b", "AS", 4), ("b", "AS", 3)]
+    tried = [tuning.Tried(data, method, "", score, 1, 0) for data, method, score in scores]
+    assert [each.score for each in tuning.winners(tried)] == [2, 5, 4]
 
 
 def test_each_method_gets_its_own_winner_and_a_reading_keeps_its_fields(tmp_path):
-    winners = {("bilstm", "att"): tuning.trials(settings.ATT)[5]}
-    winners["bilstm", "das"] = tuning.trials(settings.DAS)[-1]
+    att, das = tuning.trials(settings.ATT), tuning.trials(settings.DAS)
+    winners = {("bilstm", "att"): att[5], ("bilstm", "das"): das[7], ("b", "bilstm", "att"): att[2]}
     preset = tmp_path / "tuned.py"
     preset.write_text(f"{(ROOT / 'configs/small.py').read_text()}\nTUNED = {winners}\n")
     flags = settings.parser("", []).parse_args([f"--preset={preset}"])
-    for method, winner in zip((settings.ATT, settings.DAS), winners.values(), strict=True):
-        assert winner.items() <= configs.flatten(settings.config(method, flags, {}, {})).items()
+    asked = ("a", settings.ATT), ("b", settings.DAS), ("b", settings.ATT)
+    for (data, method), winner in zip(asked, winners.values(), strict=True):
+        fields = configs.flatten(settings.config(data, method, flags, {}, {}))
+        assert winner.items() <= fields.items()
     for method, temperature in (settings.PRINTED, 1), (settings.RELEASED, 0.05):
-        config = configs.resolve(settings.config(method, flags, {}, {}), 100)
+        config = configs.resolve(settings.config("a", method, flags, {}, {}), 100)
         assert (config.model.temperature, config.loss.supervision_weight) == (temperature, 0.15)
         assert config.optim.learning_rate == 0.008
+
+
+@pytest.mark.parametrize("data", ["legal", "cmedtc"])
+@pytest.mark.parametrize("method", settings.MAIN)
+def test_the_presets_winner_is_a_trial_and_the_search_starts_without_it(data, method):
+    flags = settings.parser("", []).parse_args([])
+    fields = configs.flatten(Study(data, flags).config(method, {}))
+    assert {name: fields[name] for name in tuning.choices(method)} in tuning.trials(method)
+    searched = Study(data, flags, with_winners=False).config(method, {})
+    assert searched.optim == configs.load("small").optim
 
 
 @pytest.mark.parametrize(
@@ -78,6 +89,18 @@ def test_each_row_is_scored_in_one_fold_which_never_trains_on_it(corpus):
     folds, pool = crossed.chosen_folds(corpus, 5, None), corpus.train + corpus.valid
     assert sorted(text for fold in folds for text in fold.test.texts) == sorted(pool.texts)
     assert all(fold.is_unseen("test").all() for fold in folds)
+
+
+@pytest.mark.parametrize(("accuracy", "share"), [(1, 10), (0.9, 50), (0.5, 90)])
+def test_the_answerable_share_is_the_longest_run_of_surest_answers_that_is_accurate_enough(
+    corpus, accuracy, share
+):
+    gold = [example.label for example in corpus.test]  # 200 rows, the surest last.
+    is_right = ([True] * 20 + [False] * 10 + [True] * 70 + [False] * 100)[::-1]
+    answers = [label if right else "" for label, right in zip(gold, is_right, strict=True)]
+    run = {"predictions": answers, "confidence": np.linspace(0, 1, 200).tolist()}
+    scored = crossed.Scored("invented", [corpus], {"default": [[run]]})
+    assert scored.answerable("default", accuracy).mean == share
 
 
 def test_the_forms_are_das_with_their_switches_off_and_each_switch_does_what_it_says():
