@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from conftest import HOSTILE, TINY_BERT, demo_rows, read_table, write_rows
+from conftest import HOSTILE, ROOT, TINY_BERT, demo_rows, read_table, write_rows
 
 from das_jax import config as configs
 from das_jax.data.examples import Example
@@ -38,7 +38,10 @@ def out(tmp_path_factory):
         "optim.batch_size=8",
         "optim.learning_rate=0.005",
     ]
+    preset = root / "untuned.py"  # The winners are for the real cases.
+    preset.write_text((ROOT / "configs/small.py").read_text() + "TUNED = {}\n")
     flags = [f"--data={root}", f"--out={root}/out", "--sets", "legal", "--seeds=1"]
+    flags.append(f"--preset={preset}")
     paper.main(["all", *flags, "--set", *tiny, f"keywords.embedder={TINY_BERT}"])
     return root / "out"
 
