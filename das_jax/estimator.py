@@ -284,13 +284,10 @@ class DASClassifier(ClassifierMixin, BaseEstimator):
 
     def _answers(self, X: Iterable[Any], masks: Masks, field: str) -> np.ndarray:
         """Only that field is kept, as others have a value for every text and label."""
-
-        def work(_: list[Text], texts: Tokenized) -> np.ndarray:
-            return getattr(self._model.predict(texts), field)
-
-        return np.concatenate(
-            list(self._model.tokenized(work, with_masks(arrays.read_texts(X), masks)))
-        )
+        model, texts = self._model, with_masks(arrays.read_texts(X), masks)
+        answer = model.classify if field in ("best", "probabilities") else model.predict
+        parts = model.tokenized(lambda _, tokens: getattr(answer(tokens), field), texts)
+        return np.concatenate(list(parts))
 
     def _use(self, model: Model, dtype: np.dtype | None = None) -> Self:
         names = model.matrix.columns if model.matrix else model.labels.names

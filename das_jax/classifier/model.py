@@ -200,6 +200,10 @@ class Model:
         texts = self.preprocessor(texts)
         return self.answer(self.logits(texts), texts)
 
+    def classify(self, texts: Tokenized) -> Answers:
+        """As `predict`, without the work of finding the texts that abstain."""
+        return self.rule.answer(self.total(self.logits(texts)))
+
     def explain(
         self, texts: Texts, label: np.ndarray | int = -1, against: np.ndarray | int = -1
     ) -> Explained:

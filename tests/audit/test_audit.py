@@ -48,6 +48,18 @@ def test_the_measures_on_a_linear_model_by_hand():
     assert summary["rare_labels"]["comprehensiveness"]["mean"] == pytest.approx(sigmoid(2) - 0.5)
 
 
+def test_a_variant_that_rankings_share_is_read_once(monkeypatch):
+    subject, read = Subject.of(built({"a": (4, 0), "b": (2, 0)}), ["a b", "a b"]), []
+    classify = Model.classify
+    monkeypatch.setattr(Model, "classify", lambda m, x: read.append(len(x)) or classify(m, x))
+    a, b, nothing = np.array([0]), np.array([1]), np.zeros(0, int)
+    first = subject.drops([(0, a), (0, nothing), (0, a), (1, nothing)])
+    second = subject.drops([(0, b), (0, a)])
+    left = [sigmoid(x) for x in (4, 0, 4, 0, 2, 4)]
+    assert_allclose(sigmoid(3) - np.append(first, second), left, atol=1e-6)
+    assert read == [3, 1]
+
+
 def test_an_interval_is_that_of_the_mean():
     found = measures.estimate(np.arange(400) % 2)
     assert found == pytest.approx((0.5, 0.5 - 1.96 / 40, 0.5 + 1.96 / 40), abs=0.006)
