@@ -37,28 +37,36 @@ def shuffled(path: Path) -> list[list[Example]]:
 
 
 def draw(
-    path: Path, rows: int, number: int, test_rows: int | None, unlabelled: int
+    path: Path, rows: int, number: int, test_rows: int | None, unlabelled: int, unused: bool
 ) -> systems.Draw:
     """Random training rows, so some labels may have none. A draw's smaller sizes lie within it."""
     train, test = shuffled(path)
     tuning, pool = train[:_TUNING_ROWS], train[_TUNING_ROWS:]
     pool = [pool[row] for row in np.random.default_rng(number).permutation(len(pool))]
     more = [example.text for example in pool[rows : rows + unlabelled]]
+    test = pool[rows + unlabelled :] if unused else test
     return systems.Draw(pool[:rows] if rows else train, tuning, test[:test_rows], number, more)
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = sweep.parser(__doc__, ["banking77", "clinc150", "cmedtc", "legal"])
     parser.add_argument("--rows", type=int, nargs="+", default=[100, 200, 500, 1000, 4000])
     parser.add_argument("--draws", type=int, default=5)
     parser.add_argument("--test_rows", type=int, help="Score a sample of the test split.")
     parser.add_argument("--unlabelled", type=int, default=0, help="More rows, without labels.")
-    parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=["svm", "frozen", "ours"])
-    flags = parser.parse_args()
-    options = flags.test_rows, flags.unlabelled
+    parser.add_argument("--systems", nargs="*", choices=SYSTEMS, default=["svm", "frozen", "ours"])
+    parser.add_argument("--unused", action="store_true", help="Score unused training rows.")
+    parser.add_argument("--earlier", type=Path, help="A checkout of a release to train too.")
+    flags = parser.parse_args(arguments)
+    if flags.unused and 0 in flags.rows:
+        parser.error("--rows 0 leaves no row for --unused.")
+    options = flags.test_rows, flags.unlabelled, flags.unused
+    chosen = [*flags.systems, *([str(flags.earlier)] if flags.earlier else [])]
 
-    def work(name: str, rows: int, number: int, system: str, _: Path) -> systems.Scores:
+    def work(name: str, rows: int, number: int, system: str, folder: Path) -> systems.Scores:
         drawn = draw(flags.data / name, rows, number, *options)
+        if system not in SYSTEMS:
+            return systems.earlier(drawn, flags.earlier, folder)
         with encoded.kept_in(flags.out / "vectors" / name):
             return SYSTEMS[system](drawn) if rows else systems.ours(drawn, forced=True)
 
@@ -67,7 +75,7 @@ def main() -> None:
         for number in range(flags.draws)
         for name in flags.sets
         for rows in flags.rows
-        for system in (flags.systems if rows else ["ours"])
+        for system in (chosen if rows else ["ours"])
     ]
     jobs = [
         sweep.Job(f"few_rows {case}", [*case, *options], functools.partial(work, *case))
