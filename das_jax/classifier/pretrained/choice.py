@@ -16,6 +16,7 @@ from das_jax.classifier.prepare import Prepared
 from das_jax.classifier.pretrained import unlabelled
 from das_jax.config import encoders
 from das_jax.data.corpus import Corpus
+from das_jax.data.examples import Example
 from das_jax.pretrained import hub
 from das_jax.pretrained.sentences import SentenceEncoder
 from das_jax.support import parallel
@@ -137,6 +138,7 @@ def without_term(model: Model) -> Model:
 
 def slowdown(model: Model, texts: Tokenized) -> float:
     """Measures how many times as long prediction takes with the term, on these texts."""
+    plain = without_term(model)
 
     def seconds_a_token(work: Callable[[Tokenized], object], tokens: int) -> float:
         count = np.ceil(tokens * len(texts) / max(len(texts.tokens.ids), 1))
@@ -145,10 +147,14 @@ def slowdown(model: Model, texts: Tokenized) -> float:
         seconds = min(timeit.repeat(lambda: work(texts.take(rows)), repeat=2, number=1))
         return seconds / max(int(texts.tokens.lengths[rows].sum()), 1)
 
+    def all_else(some: Tokenized) -> object:
+        """From the strings, as tokenising is much of a prediction's time."""
+        return plain.predict([Example(text, mask=model.empty_mask) for text in some.texts])
+
     term = seconds_a_token(model.terms[NAME].logits, _TIMED_TOKENS)
     term *= 1 - model.gate.share if model.gate else 1
     # Much more text, as the other terms pad a small batch.
-    return 1 + term / seconds_a_token(without_term(model).predict, 40 * _TIMED_TOKENS)
+    return 1 + term / seconds_a_token(all_else, 40 * _TIMED_TOKENS)
 
 
 def _encode(encoder: SentenceEncoder, texts: Tokenized) -> float:
