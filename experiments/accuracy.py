@@ -1,14 +1,17 @@
 """The benchmark's first half: every method is tuned on validation rows and scored on test rows."""
 
+import functools
 import importlib
 import json
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from das_jax.data.corpus import Corpus
+from das_jax.data.examples import Example
 from experiments import jobs, scoring, splits, sweep
 
 TITLES = {
@@ -93,17 +96,20 @@ def train(
     return sweep.remembered(folder, work)
 
 
+def predicted(
+    method: str, model: Path, test: Sequence[Example], folder: Path, checkout: Path | None = None
+) -> list[str]:
+    """The labels that a model's `predict` command gives, with its files in `folder`."""
+    source, out = splits.write(folder / "texts.jsonl", test), folder / "out.jsonl"
+    jobs.timed(jobs.predict_command(method, model, source, out), checkout)
+    return [json.loads(line)["prediction"] for line in out.read_bytes().splitlines()]
+
+
 def tested(run: Run, corpus: Corpus) -> Run:
     """The run with its predictions. Only a setting that won on validation gets this far."""
     model = Path(run["model"])
-    source, out = model.parent / "test/texts.jsonl", model.parent / "test/out.jsonl"
-
-    def work(_: Path) -> list[str]:
-        splits.write(source, corpus.test)
-        jobs.timed(jobs.predict_command(run["method"], model, source, out))
-        return [json.loads(line)["prediction"] for line in out.read_bytes().splitlines()]
-
-    return run | {"predictions": sweep.remembered(source.parent, work)}
+    work = functools.partial(predicted, run["method"], model, corpus.test)
+    return run | {"predictions": sweep.remembered(model.parent / "test", work)}
 
 
 def tuned(method: str, folds: list[Corpus], seeds: int, budget: float, out: Path) -> Outcome:

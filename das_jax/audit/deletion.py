@@ -27,7 +27,7 @@ class Subject(NamedTuple):
         texts, label = model.preprocessor(texts), np.array(-1)
         if model.several:
             rng = np.random.default_rng(0)
-            label = np.array([rng.choice(own or [-1]) for own in model.predict(texts).best], int)
+            label = np.array([rng.choice(own or [-1]) for own in model.classify(texts).best], int)
         return cls(model, texts, model.explain(texts, label), {})
 
     @property

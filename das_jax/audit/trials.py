@@ -137,7 +137,7 @@ class Trials:
         if not self.model.several:
             return self.model.explain(texts)
         read = self.model.preprocessor(texts)
-        change = self.model.predict(read).probabilities - without.probabilities
+        change = self.model.classify(read).probabilities - without.probabilities
         return self.model.explain(read, np.abs(change).argmax(axis=1))
 
 

@@ -1,7 +1,6 @@
 """The systems of the learning curve. Each trains on a draw, and scores the test rows."""
 
 import functools
-import json
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,7 +24,7 @@ from das_jax.data.examples import Example, Examples
 from das_jax.data.loading import Loaded
 from das_jax.pretrained import hub
 from das_jax.text.tokens import Tokenizer
-from experiments import jobs, splits
+from experiments import accuracy, jobs, splits
 from experiments.peers import svm
 
 Scores = dict[str, dict[str, Any]]  # By column of the table.
@@ -72,13 +71,11 @@ def ours(draw: Draw, forced: bool = False) -> Scores:
 def earlier(draw: Draw, checkout: Path, folder: Path) -> Scores:
     """The default of another release, through its command line."""
     folder = folder.resolve()
-    data, run, out = folder / "data", folder / "run", folder / "out.jsonl"
+    data, run = folder / "data", folder / "run"
     splits.write(data / "train.jsonl", draw.train)
-    test = splits.write(folder / "test.jsonl", draw.test)
     flags = f"--data={data}", f"--workdir={run}", f"--config.seed={draw.seed}"
     jobs.timed([*jobs.PRODUCT, *flags], checkout)
-    jobs.timed(jobs.predict_command("das_jax", run, test, out), checkout)
-    predicted = [json.loads(line)["prediction"] for line in out.read_bytes().splitlines()]
+    predicted = accuracy.predicted("das_jax", run, draw.test, folder, checkout)
     return {checkout.name: _scores(draw.test, predicted)}
 
 
