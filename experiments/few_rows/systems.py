@@ -93,12 +93,7 @@ def frozen(draw: Draw) -> Scores:
     encoder = _whole_encoder(draw.encoder).remembering()
     inputs = (encoder.word_pieces.encode(texts, Tokenizer()(texts)) for texts in draw.texts)
     features = [encoder.vectors(x.cut(encoder.shape["window"])) for x in inputs]
-    models = [
-        LogisticRegression(C=cost, class_weight=weights, max_iter=200)
-        for cost in (3, 10, 100)
-        for weights in (None, "balanced")
-    ]
-    return {"Frozen MiniLM": _tuned(models, features, draw)}
+    return {"Frozen MiniLM": _tuned(_heads(), features, draw)}
 
 
 def setfit(draw: Draw) -> Scores:
@@ -110,9 +105,22 @@ def setfit(draw: Draw) -> Scores:
     model = SetFitModel.from_pretrained(draw.encoder)
     rows = datasets.Dataset.from_dict({"text": draw.texts[0], "label": _labels(draw.train)})
     quiet = {"save_strategy": "no", "report_to": "none"}
-    Trainer(model, TrainingArguments(num_iterations=20, seed=draw.seed, **quiet), rows).train()
+    arguments = TrainingArguments(num_iterations=20, seed=draw.seed, **quiet)
+    trainer = Trainer(model, arguments, rows)
+    # With transformers 5, SetFit 1.2 would otherwise take 8 pairs a step, and not its own 16.
+    trainer.st_trainer._train_batch_size = arguments.embedding_batch_size
+    trainer.train()
     seconds = time.process_time() - start
-    return {"SetFit": _scores(draw.test, model.predict(draw.texts[2])) | {"cpu_seconds": seconds}}
+    features = [model.encode(texts) for texts in draw.texts]
+    return {"SetFit": _tuned(_heads(), features, draw) | {"cpu_seconds": seconds}}
+
+
+def _heads() -> list[LogisticRegression]:
+    return [
+        LogisticRegression(C=cost, class_weight=weights, max_iter=200)
+        for cost in (3, 10, 100)
+        for weights in (None, "balanced")
+    ]
 
 
 @functools.cache
