@@ -21,6 +21,8 @@ from das_jax.text.preprocessing import Tokenized
 _TOLERATED_RATIO, _TOLERATED_GAIN = 4 / 3, 0.05
 _LEAST_UNSEEN = 30
 _MAIN = ("accuracy", "macro_f1", "tail_f1", "rows")
+_OVER_LABELS = {"macro_precision", "macro_recall", "macro_f1", "tail_f1"}
+_OVER_ROWS = {"accuracy", "coverage", "micro_precision", "micro_recall", "micro_f1"}
 
 
 class Scored(NamedTuple):
@@ -47,14 +49,14 @@ def score_run(
         found["valid"] = _scored(fitted.held_out, 1 - 1 / folds)
         found["valid"].scores["folds"] = folds
     elif corpus.valid and corpus.valid_is_from_train:
-        found["valid"] = _for_all_labels(_scored(fitted.held_out))
+        found["valid"] = _drawn(fitted.held_out, corpus)
     elif corpus.valid and model.several and fitted.held_out:
         found["valid"] = _scored(fitted.held_out)  # With thresholds that other rows chose.
     elif corpus.valid:
         found["valid"] = score_given(split("valid"), corpus.is_unseen("valid"))
     if corpus.test and corpus.is_one_file:
         new = corpus.test.once() & corpus.is_unseen("test")  # A review may add a near copy.
-        found["test"] = _for_all_labels(_scored([split("test").take(new)]))
+        found["test"] = _drawn([split("test").take(new)], corpus)
     elif corpus.test:
         found["test"] = score_given(split("test"), corpus.is_unseen("test"), found.get("valid"))
     elif corpus.is_one_file and corpus.folds is not None:
@@ -82,14 +84,33 @@ def score_given(part: HeldOut, unseen: np.ndarray, valid: Scored | None = None) 
     return chosen
 
 
-def _for_all_labels(scored: Scored) -> Scored:
+def _drawn(parts: list[HeldOut], corpus: Corpus) -> Scored:
+    """Scores a split that the run drew, with intervals that allow for how it treats rare labels."""
+    scored = _scored(parts)
+    _allow_for_missing_labels(scored)
+    _allow_for_moved_rows(scored, np.isin(scored.examples.groups, corpus.moved_groups))
+    return scored
+
+
+def _allow_for_missing_labels(scored: Scored) -> None:
     """A drawn split lacks some rare labels, so its macro scores' intervals allow those to be 0."""
     labels, ends = scored.parts[0].model.labels, scored.scores["intervals"]
     drawn = label_sets.indicator(labels.numbers_of(scored.examples), len(labels)).sum(axis=0) > 0
     tail = list(map(labels.number, metrics.tail_labels(labels.counts_by_name)))
-    for name in ends.keys() & {"macro_precision", "macro_recall", "macro_f1", "tail_f1"}:
+    for name in ends.keys() & _OVER_LABELS:
         ends[name][0] *= float(np.mean(drawn[tail] if name == "tail_f1" else drawn))
-    return scored
+
+
+def _allow_for_moved_rows(scored: Scored, moved: np.ndarray) -> None:
+    """Moved rows make rare labels too common, so intervals also cover those of the other rows."""
+    if moved.all() or not moved.any():
+        return
+    others = scored.examples[~moved], scored.judged.take(~moved)
+    ends = scored.scores["intervals"]
+    by_chance = evaluation.evaluate(scored.parts[0].model, *others)["intervals"]
+    for name in ends.keys() & by_chance.keys() & _OVER_ROWS:
+        both = ends[name] + by_chance[name]
+        ends[name] = [min(both), max(both)]
 
 
 def _flattered(whole: Scored, clean: Scored) -> bool:

@@ -49,6 +49,8 @@ class Corpus:
     # The numbers of that column's values, outside the test split.
     group_values: np.ndarray = dataclasses.field(default_factory=lambda: _NONE, compare=False)
     unlabelled: Sequence[str] = ()  # Some texts of the training files that have no label.
+    # The groups that were put in a split so that a rare label stands there, and not by chance.
+    moved_groups: np.ndarray = dataclasses.field(default_factory=lambda: _NONE, compare=False)
 
     @property
     def splits(self) -> Splits:
@@ -131,7 +133,8 @@ def split_loaded(loaded: Loaded, config: ConfigDict, store: Store = TEMPORARY) -
         )
 
     missing = [name for name, own in (("valid", valid), ("test", "all" not in parts)) if not own]
-    made, folds = {"train": train}, None
+    made, folds, moved = {"train": train}, None, _NONE
+    shares = dict.fromkeys(missing, _HELD_OUT_SHARE)
     if times is not None and missing:
         made = _by_time(train, missing, times, side["time_column"])
         notes.append(f"The latest rows by {side['time_column']!r} are held out.")
@@ -143,11 +146,11 @@ def split_loaded(loaded: Loaded, config: ConfigDict, store: Store = TEMPORARY) -
         )
     elif "all" in parts and _splits_by_hash(config):
         names = side["group"][train.rows] if "group" in side else None
-        made = splits.by_hash(train, names, dict.fromkeys(missing, _HELD_OUT_SHARE), config.seed)
+        made, moved = splits.by_hash(train, names, shares, config.seed)
     elif missing:
         # A group may be far larger than a label's share, and must be able to wait for its turn.
         carry = len(train) if "group" in side else 1
-        made = splits.split(train, dict.fromkeys(missing, _HELD_OUT_SHARE), config.seed, carry)
+        made = splits.split(train, shares, config.seed, carry)
     own = made["train"], made.get("valid", valid), made.get("test", test)
     corpus = Corpus(loaded.name, *own, dropped, loaded.columns, loaded.generated, "valid" in made)
     if "group_column" in side:
@@ -160,6 +163,7 @@ def split_loaded(loaded: Loaded, config: ConfigDict, store: Store = TEMPORARY) -
         folds=folds,
         notes=tuple(notes),
         unlabelled=loaded.unlabelled,
+        moved_groups=moved,
     )
     return _reviewed(corpus, review, added) if review else corpus
 

@@ -98,19 +98,21 @@ def _label_counts(examples: Examples, group: np.ndarray) -> scipy.sparse.csr_arr
 
 def by_hash(
     examples: Examples, group_names: np.ndarray | None, shares: Mapping[str, float], seed: int
-) -> dict[str, Examples]:
+) -> tuple[dict[str, Examples], np.ndarray]:
     """Splits by a hash of each group's name or first text, so that new rows move no old one.
 
     The exception is a rare label that chance left out of a split: one of its groups moves there.
+    Gives the splits, and the groups that moved.
     """
-    _, first, group, sizes = np.unique(examples.groups, True, True, True)
+    groups, first, group, sizes = np.unique(examples.groups, True, True, True)
     keys = _keys_without_identifiers(examples, first)
     if group_names is not None:
         keys = np.where(group_names[first], group_names[first], keys)
     salt = np.random.default_rng(seed).integers(2**64, dtype=np.uint64) | np.uint64(1)
     draws = keys * salt / 2**64  # Multiply-shift hashing, to [0, 1).
     edges = np.cumsum([1 - sum(shares.values()), *shares.values()])[:-1]
-    home = np.searchsorted(edges, draws)
+    drawn = np.searchsorted(edges, draws)
+    home = drawn.copy()
     by_group = _label_counts(examples, group).astype(bool).astype(int)
     by_label, sides = by_group.tocsc(), len(shares) + 1
     held = by_label.T @ np.eye(sides, dtype=int)[home]  # Groups, [labels, splits].
@@ -129,7 +131,8 @@ def by_hash(
                     held[labels, side] += 1
                     home[chosen] = side
                     break
-    return {name: examples[home[group] == number] for number, name in enumerate(["train", *shares])}
+    made = {name: examples[home[group] == number] for number, name in enumerate(["train", *shares])}
+    return made, groups[home != drawn]
 
 
 def _keys_without_identifiers(examples: Examples, rows: np.ndarray) -> np.ndarray:

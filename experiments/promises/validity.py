@@ -16,6 +16,7 @@ from das_jax.classifier.run_scores import score_run
 from das_jax.data import writers
 from das_jax.data.corpus import load_corpus
 from das_jax.data.examples import Examples
+from das_jax.data.trained_rows import TrainedRows
 from experiments import splits, sweep
 from experiments.promises import draws
 from experiments.tables import Spread, Table
@@ -41,7 +42,11 @@ def trial(drawn: draws.Draw, fields: dict[str, Any], folder: Path) -> Result:
     corpus = load_corpus(config)
     fitted = fit(corpus, prepare(corpus, config))
     reported = score_run(corpus, fitted)["test"].scores
-    fresh = evaluation.evaluate(fitted.model, drawn.fresh)
+    every = Examples.of(drawn.fresh)
+    # Scores and promise are for texts without a near copy in training, which are the harder ones.
+    is_new = TrainedRows.of(corpus, near=True).unseen(every, None)
+    fresh = evaluation.evaluate(fitted.model, every[is_new])
+    whole = evaluation.evaluate(fitted.model, every)
     # A mean over labels can be compared only over the same labels: those of the training file.
     fresh["macro_f1"] = float(
         np.mean([x["f1"] for x in fresh["per_label"].values() if x["train_rows"]])
@@ -50,6 +55,7 @@ def trial(drawn: draws.Draw, fields: dict[str, Any], folder: Path) -> Result:
         "target": config.abstain.target_accuracy,
         "reported": {name: reported[name] for name in _KEPT},
         "fresh": {name: fresh[name] for name in _KEPT},
+        "with_near_copies": {name: whole[name] for name in _KEPT},
     }
 
 
@@ -76,6 +82,7 @@ def table(results: list[Result]) -> Table:
     """Counts the broken promises and the intervals that cover, by kind of file and by size."""
     header = ["Training file", "Draws", "With a promise", "Promise broken", "Fresh rows answered"]
     header += ["Accuracy covered", "Macro-F1 covered", "Reported less fresh accuracy"]
+    header += ["Accuracy covered, with near copies", "Gain from near copies"]
     chosen: dict[str, list[Result]] = {}
     for name, shown in ("kind", "{}"), ("rows", "{:,} rows"):
         for result in results:
@@ -85,14 +92,18 @@ def table(results: list[Result]) -> Table:
 
 
 def _counts(results: list[Result]) -> list[Any]:
-    def covered(name: str) -> int:
-        ends = ((*x["reported"]["intervals"][name], x["fresh"][name]) for x in results)
+    def covered(name: str, rows: str = "fresh") -> int:
+        ends = ((*x["reported"]["intervals"][name], x[rows][name]) for x in results)
         return sum(low <= score <= high for low, high, score in ends)
+
+    def above_fresh(rows: str) -> Spread:
+        gaps = [x[rows]["accuracy"] - x["fresh"]["accuracy"] for x in results]
+        return Spread.of(100 * np.array(gaps))
 
     promised = [x for x in results if x["fresh"]["coverage"]]
     broken = sum(x["fresh"]["answered_accuracy"] < x["target"] for x in promised)
     coverage = np.array([x["fresh"]["coverage"] for x in results])
-    gaps = np.array([x["reported"]["accuracy"] - x["fresh"]["accuracy"] for x in results])
     counts = len(results), len(promised), broken
     covers = map(covered, ("accuracy", "macro_f1"))
-    return [*counts, Spread.of(100 * coverage), *covers, Spread.of(100 * gaps)]
+    with_copies = covered("accuracy", "with_near_copies"), above_fresh("with_near_copies")
+    return [*counts, Spread.of(100 * coverage), *covers, above_fresh("reported"), *with_copies]

@@ -161,6 +161,15 @@ def test_macro_intervals_allow_for_the_labels_that_a_drawn_split_lacks(tmp_path)
     assert reported["macro_f1"] > 0.9 and 0.4 < reported["intervals"]["macro_f1"][0] <= 0.5
 
 
+def test_the_accuracys_interval_allows_for_rare_labels_that_were_moved_to_the_split(tmp_path):
+    unlearnable = invented(250, seed=7, labels=50, noise=1)
+    rare = [(text, f"rare {n // 5}") for n, (text, _) in enumerate(unlearnable)]
+    data = write_rows(tmp_path / "rows.csv", rows_of(invented(1500) + rare))
+    reported = run(tmp_path, data, **{"data.folds": 0, "fast": True})[1]
+    (low, high), on_such_files = reported["intervals"]["accuracy"], 1500 / 1750
+    assert low < reported["accuracy"] < 0.78 and on_such_files < high < 0.96
+
+
 @pytest.fixture(scope="module")
 def few(tmp_path_factory):
     root = tmp_path_factory.mktemp("few")

@@ -236,9 +236,10 @@ def long_tailed(rows, labels):
 def test_rare_labels_stand_on_every_side(by_hash):
     examples, shares = long_tailed(1500, 60), {"valid": 0.1, "test": 0.1}
     examples = examples.having(groups=np.arange(1500) // 2)
-    made = (
-        splits.by_hash(examples, None, shares, 0) if by_hash else splits.split(examples, shares, 0)
-    )
+    if by_hash:
+        made, _ = splits.by_hash(examples, None, shares, 0)
+    else:
+        made = splits.split(examples, shares, 0)
     counts = examples.counts()
     assert made["train"].counts().keys() == counts.keys() and min(counts.values()) < 3
     for name in shares:

@@ -42,11 +42,13 @@ def test_the_table_counts_broken_promises_and_missed_intervals():
         reported = {"accuracy": 0.8, "intervals": {"accuracy": [0.7, 0.9], "macro_f1": [0, 1]}}
         fresh = {"accuracy": accuracy, "macro_f1": 0.5, "coverage": coverage}
         fresh["answered_accuracy"] = right
-        return {"kind": "clean", "rows": 300, "target": 0.95, "reported": reported, "fresh": fresh}
+        scores = {"reported": reported, "fresh": fresh, "with_near_copies": {"accuracy": 0.85}}
+        return {"kind": "clean", "rows": 300, "target": 0.95, **scores}
 
     found = validity.table([result(0.8, 0.5, 0.96), result(0.6, 0.5, 0.94), result(0.9, 0, None)])
-    name, count, promised, broken, _, accuracy, macro_f1, _ = found.rows[-1]
+    name, count, promised, broken, _, accuracy, macro_f1, _, with_copies, _ = found.rows[-1]
     assert (name, count, promised, broken, accuracy, macro_f1) == ("All", 3, 2, 1, 2, 3)
+    assert with_copies == 3
 
 
 @pytest.mark.experiment
