@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from das_jax.estimator import DASClassifier
 
-__version__ = "0.7.2"
+__version__ = "0.7.3"
 __all__ = ["DASClassifier"]
 
 
