@@ -13,7 +13,7 @@ from conftest import ROOT, TINY_FLAGS, demo_rows, load, write_rows
 from das_jax import config as configs
 from das_jax.cli import train
 from das_jax.support.errors import Stopped, UserError
-from das_jax.training import checkpoints, loop
+from das_jax.training import checkpoints, loop, run_folder
 from experiments import jobs
 from experiments.stress import kills
 
@@ -154,6 +154,13 @@ def test_unfinished_runs_of_earlier_releases_go_on(path, tmp_path, capsys):
     assert "Epoch 1/" not in capsys.readouterr().out
     for ours, theirs in zip(load(folder, "history.json"), load(path, "expected.json"), strict=True):
         assert ours == pytest.approx(theirs, rel=1e-3)
+
+
+def test_every_run_format_has_an_unfinished_run():
+    versions = {
+        load(path, "run.json")["format_version"] for path in ROOT.glob("tests/stored/*/unfinished")
+    }
+    assert versions == set(range(1, run_folder.FORMAT_VERSION + 1))
 
 
 @pytest.fixture
