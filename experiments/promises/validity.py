@@ -45,8 +45,9 @@ def trial(drawn: draws.Draw, fields: dict[str, Any], folder: Path) -> Result:
     every = Examples.of(drawn.fresh)
     # Scores and promise are for texts without a near copy in training, which are the harder ones.
     is_new = TrainedRows.of(corpus, near=True).unseen(every, None)
-    fresh = evaluation.evaluate(fitted.model, every[is_new])
-    whole = evaluation.evaluate(fitted.model, every)
+    judged = evaluation.judge(fitted.model, every)
+    fresh = evaluation.evaluate(fitted.model, every[is_new], judged.take(is_new))
+    whole = evaluation.evaluate(fitted.model, every, judged)
     # A mean over labels can be compared only over the same labels: those of the training file.
     fresh["macro_f1"] = float(
         np.mean([x["f1"] for x in fresh["per_label"].values() if x["train_rows"]])
